@@ -1,0 +1,1 @@
+"""The methods that `kin` is measured against. Boards do not load them."""

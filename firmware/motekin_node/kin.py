@@ -1,0 +1,93 @@
+"""The default method. Nodes share sketches and negotiate weights; each then clusters the table that all of them hold.
+
+Clustering is integer arithmetic on equal input, so equal digests mean equal core points and clusters, and agreeing
+on them takes a few four-byte frames.
+"""
+
+from hashlib import sha256
+
+from . import frame, metric, sketch
+from .infer import NO_OWNER, infer
+from .negotiation import Negotiation, offered_weights
+from .plan import Plan
+from .region import DutyCycle
+from .round import Round
+from .verdict import Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class KinRound(Round):
+    SKETCH_BYTES = sketch.SKETCH_BYTES
+    Sketcher = sketch.Sketcher
+    FEATURES = metric.FEATURES
+    PRIOR = metric.PRIOR
+
+    def __init__(self, plan: Plan, key: frame.Key, duty: DutyCycle, bundles: dict, origin_ms: int, now_ms: int) -> None:
+        super().__init__(plan, key, duty, bundles, origin_ms, now_ms)
+        self.negotiation = Negotiation(self.table, self.slots)
+        self._owes_offer = False
+
+    def learned_weights(self) -> "tuple[int, ...]":
+        return offered_weights(self.negotiation.offer)
+
+    def weights(self) -> "tuple[int, ...]":
+        """The weights of the distance: the learned ones, drawn toward the prior where labels are few."""
+        labels = [self.table.record(key >> 4, key & 15)[0] for key in self.table.keys(labelled_only=True)]
+        return metric.blend(self.learned_weights(), len(labels), len(set(labels)))
+
+    def verdicts(self, pause: "Callable[[], None] | None" = None, judge: "Callable" = infer) -> dict[int, Verdict]:
+        """The verdict on each of this node's streams that has a sketch, by table key.
+
+        On a board this takes seconds, and calls `pause` often enough to feed a watchdog. A host that runs many nodes
+        passes a caching `infer` as `judge`.
+        """
+        keys = self.table.keys()
+        sketches, kinds, labels = self.table.columns(keys)
+        owners = bytes(key >> 4 if key >> 4 < self.plan.nodes else NO_OWNER for key in keys)
+        found = judge(sketches, kinds, owners, self.weights(), pause)
+
+        def key_of(row: int) -> int:
+            return keys[row] if row >= 0 else -1
+
+        return {
+            key: Verdict(
+                labels[found.kind[row]],
+                found.reason[row],
+                found.confidence[row],
+                bool(found.core[row]),
+                key_of(found.cluster[row]),
+                key_of(found.kin[row]),
+                found.kin_distance[row],
+                key_of(found.rival[row]),
+                found.rival_distance[row],
+                labels[found.doubt[row]],
+            )
+            for row, key in enumerate(keys)
+            if key >> 4 in self.slots
+        }
+
+    def _hear(self, kind: int, slot: int, body: bytes) -> None:
+        if kind != frame.OFFER:
+            raise IndexError
+        offered_weights(body)
+        self._owes_offer = body < self.negotiation.offer
+        if body > self.negotiation.offer:
+            self.negotiation.offer = body
+            self._stir()
+
+    def _speak(self, slot: int, room: int) -> tuple[int, bytes] | None:
+        if self.negotiation.improve(room):
+            self._stir()
+        elif not self._owes_offer:
+            return None
+        self._owes_offer = False
+        return frame.OFFER, self.negotiation.offer
+
+    def _method_state(self) -> bytes:
+        return sha256(self.negotiation.offer).digest()[:2]
+
+    def _restate(self, theirs: bytes) -> None:
+        self._owes_offer = bool(self.negotiation.offer)

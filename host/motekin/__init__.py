@@ -1,0 +1,1 @@
+"""LoRa sensors that work out what they measure from their kin."""

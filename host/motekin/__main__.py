@@ -1,0 +1,3 @@
+from motekin.cli import main
+
+main()

@@ -1,0 +1,137 @@
+"""`motekin describe` and `motekin simulate`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from motekin.cli import terminal
+from motekin.cli.options import Json, Report, Seed
+
+if TYPE_CHECKING:
+    from motekin.describe import Result
+
+
+class Format(StrEnum):
+    td = "td"
+    sensorml = "sensorml"
+    wsdl = "wsdl"
+    upnp = "upnp"
+
+
+Method = Annotated[str, typer.Option(metavar="kin|paper|central|emd|fft|diff", help="kin, or a baseline.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", file_okay=False, help="Write a description a device.")]
+OutFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The standard that --out follows.")]
+
+
+def describe(
+    readings: Annotated[
+        Path, typer.Argument(help="A table: time,device,channel,value, or time and a column a channel.")
+    ],
+    labels: Annotated[Path | None, typer.Option(help="A table: device,channel,quantity[,unit].")] = None,
+    method: Method = "kin",
+    loss: Annotated[float, typer.Option(help="The share of frames that each node misses.")] = 0.0,
+    seed: Seed = 0,
+    region: Annotated[str, typer.Option(help="EU868, EU433, US915, AS923 or CN470.")] = "EU868",
+    sf: Annotated[int, typer.Option(help="The LoRa spreading factor, 7 to 12.")] = 7,
+    out: Out = None,
+    out_format: OutFormat = Format.td,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Tell what each stream in a log measures, given labels for a few."""
+    from motekin.describe import describe as run
+
+    with terminal.progress() as progress:
+        result = run(readings, labels, method=method, loss=loss, seed=seed, region=region, sf=sf, progress=progress)
+    _write(result, out, out_format, report)
+    if as_json:
+        terminal.show_json(result.to_json())
+        return
+    terminal.show_table(
+        ("device", "channel", "quantity", "unit", "status", "cluster", "confidence", "why"),
+        (
+            (s.device, s.channel, s.quantity, s.unit, s.status, s.cluster, f"{s.confidence:.2f}", s.why)
+            for s in result.streams
+        ),
+    )
+    _show_summary(result)
+
+
+def simulate(
+    scenario: Annotated[Path | None, typer.Argument(help="A TOML file. Without one, a greenhouse of 30 nodes.")] = None,
+    method: Method = "kin",
+    seed: Annotated[int | None, typer.Option(min=0, help="Overrides the scenario's seed.")] = None,
+    out: Out = None,
+    out_format: OutFormat = Format.td,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Describe a simulated site, and report airtime, delivery and energy a node."""
+    from motekin.describe import simulate as run
+
+    with terminal.progress() as progress:
+        result = run(scenario, method=method, seed=seed, progress=progress)
+    _write(result, out, out_format, report)
+    if as_json:
+        terminal.show_json(result.to_json())
+        return
+    measures = {
+        device.name: ", ".join(
+            (channel.quantity or "?") + "*" * (channel.status == "given") for channel in device.channels
+        )
+        for device in result.devices()
+    }
+    terminal.show_table(
+        ("node", "cell", "frames", "airtime s", "delivery", "energy J", "measures (* given)"),
+        (
+            (n.device, n.cell, n.frames, f"{n.airtime_s:.2f}", _percent(n.delivery), n.energy_j, measures[n.device])
+            for n in result.nodes
+        ),
+    )
+    _show_summary(result)
+
+
+def _write(result: Result, out: Path | None, out_format: Format, report: Path | None) -> None:
+    for message in result.messages:
+        terminal.say(message)
+    if out:
+        from motekin.descriptions import write_descriptions
+
+        devices = result.devices()
+        write_descriptions(devices, out, out_format.value)
+        terminal.say(f"Wrote descriptions of {len(devices):,} devices to {out}")
+    if report:
+        from motekin.describe.report import write_report
+
+        write_report(result, report)
+        terminal.say(f"Wrote {report}")
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def _show_summary(result: Result) -> None:
+    counts, radio = Counter(stream.status for stream in result.streams), result.radio
+    terminal.show(
+        f"\n{len(result.streams):,} streams: {counts['given']:,} given, {counts['inferred']:,} inferred, "
+        f"{counts['unknown']:,} unknown."
+    )
+    if score := result.score:
+        terminal.show(f"Against the simulated truth: {score.right:,} right, {score.wrong:,} wrong.")
+    terminal.show(
+        f"Simulated radio ({radio.region}, SF{radio.sf}): {radio.frames:,} frames, {radio.airtime_s:.1f} s of airtime, "
+        f"{_percent(radio.delivery)} delivered, done {radio.converged_s:,.0f} s after sampling."
+    )
+    for doubt in result.doubtful_labels:
+        terminal.show(f"Check {doubt.device}/{doubt.channel}: labelled {doubt.quantity}, looks like {doubt.resembles}.")
+    if result.label_next:
+        terminal.show("Label next:")
+    for each in result.label_next:
+        like = f"typical of {each.would_name:,} unknown streams" if each.would_name > 1 else "on its own"
+        terminal.show(f"  {each.device}/{each.channel} ({like})")

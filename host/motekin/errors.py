@@ -1,0 +1,5 @@
+"""The one exception that means "the input is wrong", as opposed to "Motekin is"."""
+
+
+class InputError(ValueError):
+    """A user's mistake. The message names the file, line or option; the command prints it and exits 2."""

@@ -1,0 +1,1 @@
+"""A simulated LoRa channel that drives the real node core."""

@@ -1,0 +1,105 @@
+"""What a simulated run cost, a node and in all."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from motekin.sim.site import Site
+from motekin_node import frame
+from motekin_node.baselines import paper, search
+
+_STAGES = {
+    frame.SKETCHES: "sharing",
+    frame.REQUEST: "repair requests",
+    frame.OFFER: "negotiation",
+    search.STEP: "negotiation",
+    search.REPORT: "negotiation",
+    paper.CLUSTERS: "agreement",
+    frame.STATUS: "agreement",
+}
+
+
+@dataclass(frozen=True)
+class Power:
+    """What a node draws during a round, processor included. The defaults are rough figures for an SX127x board."""
+
+    supply_v: float = 3.3
+    sending_ma: float = 110.0
+    listening_ma: float = 35.0
+
+
+@dataclass(frozen=True)
+class NodeUsage:
+    device: str
+    cell: int
+    x_m: float
+    y_m: float
+    frames: int
+    airtime_s: float
+    listening_s: float
+    delivery: float | None  # the share of listeners that received its frames; None if it sent none
+    energy_j: float
+
+
+@dataclass(frozen=True)
+class RadioUsage:
+    region: str
+    sf: int
+    cells: int
+    frames: int
+    airtime_s: float
+    negotiation_airtime_s: float
+    airtime_by_stage_s: dict[str, float]
+    converged_s: float  # from the end of the sampling window until the last node is done
+    delivery: float | None
+    collisions: int  # receptions lost to another frame
+    agreed: bool  # in every cell, all nodes ended with the same sketches and weights
+
+
+def radio_usage(site: Site) -> RadioUsage:
+    channel = site.channel
+    by_stage_s: dict[str, float] = defaultdict(float)
+    for sent in channel.log:
+        by_stage_s[_STAGES[sent.data[0] & 15]] += (sent.end_ms - sent.start_ms) / 1000
+    stations = [*site.stations, site.gateway]
+    rounds: list[list[Any]] = [[site.stations[index].core for index in cell.motes] for cell in site.cells]
+    return RadioUsage(
+        region=channel.radio.region,
+        sf=channel.radio.sf,
+        cells=len(site.cells),
+        frames=len(channel.log),
+        airtime_s=round(sum(by_stage_s.values()), 3),
+        negotiation_airtime_s=round(by_stage_s.get("negotiation", 0.0), 3),
+        airtime_by_stage_s={stage: round(seconds, 3) for stage, seconds in by_stage_s.items()},
+        converged_s=round(channel.last_asleep_ms / 1000, 1),
+        delivery=_share(sum(each.receptions for each in stations), sum(each.listeners for each in stations)),
+        collisions=channel.collisions,
+        agreed=all(len({each.state() for each in cell if each}) <= 1 for cell in rounds),
+    )
+
+
+def node_usage(site: Site, devices: Sequence[str], power: Power) -> list[NodeUsage]:
+    """`devices` names each of the site's motes."""
+    usage = []
+    for index, (device, station) in enumerate(zip(devices, site.stations, strict=True)):
+        listening_ms = max(0.0, station.listening_ms - station.airtime_ms)
+        charge_mc = (station.airtime_ms * power.sending_ma + listening_ms * power.listening_ma) / 1000
+        usage.append(
+            NodeUsage(
+                device=device,
+                cell=site.nodes[index].id >> 8,
+                x_m=round(station.x_m, 1),
+                y_m=round(station.y_m, 1),
+                frames=station.frames,
+                airtime_s=round(station.airtime_ms / 1000, 3),
+                listening_s=round(listening_ms / 1000, 1),
+                delivery=_share(station.receptions, station.listeners),
+                energy_j=round(power.supply_v * charge_mc / 1000, 2),
+            )
+        )
+    return usage
+
+
+def _share(part: int, whole: int) -> float | None:
+    return round(part / whole, 4) if whole else None

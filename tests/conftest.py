@@ -1,0 +1,47 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real recordings and official schemas, which cannot ship with the project."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the recordings and schemas in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program by name. A missing one skips the test, except in CI."""
+
+    def find(name):
+        path = shutil.which(name, path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: run tools/setup-programs")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def micropython(program):
+    """Runs real MicroPython with the firmware on its path, and returns what it printed."""
+
+    def run(*args):
+        env = {**os.environ, "MICROPYPATH": f"{ROOT / 'firmware'}:.frozen"}
+        done = subprocess.run([program("micropython"), *map(str, args)], capture_output=True, text=True, env=env)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
