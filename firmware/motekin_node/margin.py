@@ -25,10 +25,10 @@ class Margins:
         self.kinds = kinds
         # At most `worst` + len(FEATURES) constraints bind an optimum, and they must fit one frame.
         self.worst = max(1, min(len(kinds) // 4, _MOST_WORST, most_constraints - len(FEATURES)))
-        self._sketches = sketches
+        self._sketches = bytes(sketches)
         self._partners = array("h", [-1] * len(kinds))
 
-    def _sketch(self, row: int) -> bytearray:
+    def _sketch(self, row: int) -> bytes:
         return self._sketches[row * SKETCH_BYTES : (row + 1) * SKETCH_BYTES]
 
     def _nearest(self, row: int, weights: "tuple[int, ...]", same_kind: bool) -> int:
@@ -79,7 +79,7 @@ class Margins:
             rows.append(array("f", differences + [1.0] + slacks + [gain[-1] / scale + 1.5]))
         rows.append(array("f", [1.0] * free + [0.0] * (1 + len(streams)) + [1.0]))
         solution, binding = maximise(rows, array("f", [0.0] * free + [self.worst] + [-1.0] * len(streams) + [0.0]))
-        weights = []
+        weights: list[int] = []
         total = 0.0
         for share in solution[:free]:  # rounding the running total keeps the sum exact
             total += share

@@ -13,6 +13,7 @@ constraints.
 """
 
 import struct
+from array import array
 
 from .margin import Margins
 from .metric import FEATURES, PRIOR, WEIGHT_TOTAL
@@ -39,11 +40,11 @@ def offered_weights(offer: bytes) -> "tuple[int, ...]":
     return weights + (WEIGHT_TOTAL - sum(weights),)
 
 
-def program(table: Table, room: int) -> tuple[list[int], Margins]:
+def program(table: Table, room: int) -> tuple[array, Margins]:
     """The table keys of the streams that the weights are learned from, and their program."""
     keys = table.keys(labelled_only=True)
     if len(keys) > _MOST_STREAMS:
-        keys = [keys[index * len(keys) // _MOST_STREAMS] for index in range(_MOST_STREAMS)]
+        keys = array("H", [keys[index * len(keys) // _MOST_STREAMS] for index in range(_MOST_STREAMS)])
     sketches, kinds, _ = table.columns(keys)
     return keys, Margins(sketches, kinds, (room - _HEAD_BYTES) // 2)
 
@@ -102,7 +103,8 @@ def _tighten(
     pool = list(basis)
     for _ in range(_MOST_SOLVES):
         streams = {row for row, _ in basis}
-        added = [margins.tightest(row, weights) for row in own]
+        # Once it has to speak anyway, a node also checks the known bottlenecks, which saves their owners a frame each.
+        added = [margins.tightest(row, weights) for row in (sorted(streams | set(own)) if solved else own)]
         if len(streams) < margins.worst:
             # An opening offer. The program is unbounded until it has this many streams, so any others make it up.
             added += [margins.tightest(row, weights) for row in range(margins.worst) if row not in own]

@@ -8,8 +8,10 @@ from .table import LABEL_BYTES, MAX_CHANNELS
 
 
 class Node:
-    def __init__(self, node_id: int, key: Key, duty: DutyCycle, labels: list[bytes], method: type = KinRound) -> None:
-        """`labels` has an entry a channel: what a person said that it measures, or b"". Inferred names never go here."""
+    def __init__(
+        self, node_id: int, key: Key, duty: DutyCycle, labels: list[bytes], method: "type[KinRound]" = KinRound
+    ) -> None:
+        """`labels` has what a person said that each channel measures, or b"". Inferred names never go here."""
         if not 1 <= len(labels) <= MAX_CHANNELS or max(map(len, labels)) > LABEL_BYTES:
             raise ValueError("a node has 1 to %d channels, with labels of up to %d bytes" % (MAX_CHANNELS, LABEL_BYTES))
         self.id = node_id

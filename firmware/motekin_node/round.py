@@ -25,7 +25,7 @@ class Round:
     MAX_CYCLES = 120
 
     def __init__(self, plan: Plan, key: frame.Key, duty: DutyCycle, bundles: dict, origin_ms: int, now_ms: int) -> None:
-        """`bundles` maps each slot that this node speaks in to its (label, sketch) records. Only a gateway has several."""
+        """`bundles` has (label, sketch) records for each slot that this node speaks in. Only a gateway has several."""
         self.plan = plan
         self.table = Table(plan.slots, self.SKETCH_BYTES)
         self.slots = sorted(bundles)

@@ -34,7 +34,7 @@ def split(channels: Sequence[int]) -> list[range]:
 
 
 def choose_relayed(labels: Sequence[bytes]) -> list[int]:
-    """Which of other cells' labelled streams to relay, by index: each label in turn, so that a rare one gets through."""
+    """Which of other cells' labelled streams to relay, by index. Labels take turns, so a rare one gets in."""
     by_label = defaultdict(list)
     for index, label in enumerate(labels):
         by_label[label].append(index)

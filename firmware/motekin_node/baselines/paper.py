@@ -37,6 +37,8 @@ class PaperRound(Round):
         self._neighbours: dict[int, list[int]] = {}  # of own streams
         self._clusters: dict[int, int] = {}  # of every core point heard from
         self._owed_slots: set[int] = set()
+        self._doubted_slots: set[int] = set()
+        self._repeated = False
 
     def weights(self) -> "tuple[int, ...]":
         return self.search.step.weights
@@ -155,6 +157,12 @@ class PaperRound(Round):
                 self._clusters[key] = smallest
                 self._owed_slots.add(key >> 4)
                 self._stir()
+        if slot in self._doubted_slots and slot not in self._owed_slots:
+            self._doubted_slots.discard(slot)
+            # Only every other time: if this is the node that lacks something, it is its status that peers need.
+            self._repeated = not self._repeated
+            if self._repeated:
+                self._owed_slots.add(slot)
         if slot not in self._owed_slots:
             return None
         self._owed_slots.discard(slot)
@@ -169,7 +177,7 @@ class PaperRound(Round):
         if theirs[0] != self.search.step.number & 255:
             self.search.owes_step = self.search.step.phase == FINAL
         else:
-            self._owed_slots.update(self.slots)
+            self._doubted_slots.update(self.slots)
 
 
 def single_metric(name: str) -> type[PaperRound]:

@@ -1,10 +1,15 @@
-"""The `motekin` command. Each module here imports its heavy parts only when it runs, so that --help is quick."""
+"""The `motekin` command.
 
+A module here adds its commands in `register(app)`, and imports its heavy parts only when one runs, so that --help is
+quick.
+"""
+
+import importlib
+import pkgutil
 import sys
 
 import typer
 
-from motekin.cli import describe
 from motekin.errors import InputError
 
 app = typer.Typer(
@@ -14,8 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(describe.describe)
-app.command()(describe.simulate)
+for _module in pkgutil.iter_modules(__path__):
+    if _register := getattr(importlib.import_module(f"{__name__}.{_module.name}"), "register", None):
+        _register(app)
 
 
 def main() -> None:

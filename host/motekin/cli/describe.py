@@ -28,6 +28,11 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", file_okay=False, help="
 OutFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The standard that --out follows.")]
 
 
+def register(app: typer.Typer) -> None:
+    app.command()(describe)
+    app.command()(simulate)
+
+
 def describe(
     readings: Annotated[
         Path, typer.Argument(help="A table: time,device,channel,value, or time and a column a channel.")

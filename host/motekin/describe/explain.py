@@ -41,15 +41,17 @@ class Explainer:
         status: Status = "given" if key in self._labels else "inferred" if quantity else "unknown"
         unit = quantity and self._unit(quantity, key if status == "given" else streams.get(verdict.kin))
         why = _why(verdict.reason, nearest, runner_up, self._quantities.get(verdict.doubt))
-        described = (quantity, _term(quantity), unit, status, cluster, verdict.confidence / 100, why)
-        return StreamResult(*key, *described, nearest, runner_up, verdict.core, cell)
+        term, confidence, core = _term(quantity), verdict.confidence / 100, verdict.core
+        return StreamResult(
+            *key, quantity, term, unit, status, cluster, confidence, why, nearest, runner_up, core, cell
+        )
 
     def doubt(self, key: Key, verdict: Verdict) -> Doubt | None:
         resembles = self._quantities.get(verdict.doubt)
         return Doubt(*key, self._labels[key].quantity, resembles) if resembles and key in self._labels else None
 
     def _kin(self, key: Key | None, distance: int) -> Kin | None:
-        return Kin(*key, self._labels[key].quantity, distance) if key in self._labels else None
+        return Kin(*key, self._labels[key].quantity, distance) if key and key in self._labels else None
 
     def _unit(self, quantity: str, source: Key | None) -> str | None:
         """The source's own unit, or else the only one that anybody gave for the quantity."""

@@ -1,4 +1,4 @@
-"""One LoRa channel, as discrete events: path loss, time on air, collisions, half duplex, extra loss and drifting clocks."""
+"""One LoRa channel as discrete events: path loss, time on air, collisions, half duplex, extra loss, clock drift."""
 
 import heapq
 import itertools

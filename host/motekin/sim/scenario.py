@@ -16,44 +16,44 @@ class _Section(BaseModel):
 
 
 class SiteSection(_Section):
-    nodes: int = Field(30, ge=1, le=10_000)
-    width_m: float = Field(250, gt=0, le=1e6)
-    height_m: float = Field(200, gt=0, le=1e6)
+    nodes: int = Field(default=30, ge=1, le=10_000)
+    width_m: float = Field(default=250, gt=0, le=1e6)
+    height_m: float = Field(default=200, gt=0, le=1e6)
     quantities: list[Literal["temperature", "humidity", "light", "CO2"]] = Field(
-        ["temperature", "humidity", "light", "CO2"], min_length=1, max_length=16
+        default=["temperature", "humidity", "light", "CO2"], min_length=1, max_length=16
     )
-    labels_per_quantity: int = Field(3, ge=0)
-    window_h: float = Field(24, gt=0, le=24 * 366)
-    period_s: int = Field(300, ge=1, le=3600)
+    labels_per_quantity: int = Field(default=3, ge=0)
+    window_h: float = Field(default=24, gt=0, le=24 * 366)
+    period_s: int = Field(default=300, ge=1, le=3600)
 
 
 class RadioSection(_Section):
     region: str = "EU868"
     sf: int = 7
     power_dbm: int | None = None
-    loss: float = Field(0.05, ge=0, lt=1)
-    path_loss_exponent: float = Field(3.5, ge=2, le=6)
-    drift_ppm: float = Field(40, ge=0, le=10_000)
+    loss: float = Field(default=0.05, ge=0, lt=1)
+    path_loss_exponent: float = Field(default=3.5, ge=2, le=6)
+    drift_ppm: float = Field(default=40, ge=0, le=10_000)
 
 
 class PowerSection(_Section):
-    supply_v: float | None = Field(None, gt=0)
-    sending_ma: float | None = Field(None, gt=0)
-    listening_ma: float | None = Field(None, gt=0)
+    supply_v: float | None = Field(default=None, gt=0)
+    sending_ma: float | None = Field(default=None, gt=0)
+    listening_ma: float | None = Field(default=None, gt=0)
 
 
 class NodeSection(_Section):
     number: int = Field(ge=1)
     position_m: tuple[float, float] | None = None
-    joins_s: float = Field(0, ge=0, le=86400)
-    reboots_s: float | None = Field(None, ge=0, le=86400)
-    dies_s: float | None = Field(None, ge=0, le=86400)
+    joins_s: float = Field(default=0, ge=0, le=86400)
+    reboots_s: float | None = Field(default=None, ge=0, le=86400)
+    dies_s: float | None = Field(default=None, ge=0, le=86400)
 
 
 class Scenario(_Section):
     """With no settings, a greenhouse of 30 nodes."""
 
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     site: SiteSection = SiteSection()
     radio: RadioSection = RadioSection()
     power: PowerSection = PowerSection()

@@ -106,7 +106,7 @@ class Site:
             self.channel.radio, self._rounds, number, labels, relays, self.method.SKETCH_BYTES, survey
         )
         if relays:
-            # Relaying to many cells is the one thing that can use up an hour's airtime. Half as much again is for repair.
+            # Relaying to many cells can use up an hour's airtime. Half as much again is kept for repair.
             needed_ms = min(3 * len(relays) * plan.sharing_cycles * plan.slot_ms // 2, self._gateway_duty.budget_ms)
             while self._gateway_duty.left_ms(int(self.channel.now_ms)) < needed_ms:
                 self.channel.run(self.channel.now_ms + 60_000)
