@@ -1,0 +1,1 @@
+"""The gateway's end of the radio link, without I/O."""
