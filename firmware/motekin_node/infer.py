@@ -74,9 +74,9 @@ def _name(out: Verdicts, i: int, kinds: bytes, labelled: list[tuple[int, int]]) 
         out.kind[i], out.confidence[i], out.reason[i] = kind, 100, GIVEN
     elif not kind:
         out.reason[i] = NO_LABELS
-    elif out.kin_distance[i] > 100:
+    elif out.kin_distance[i] > 280:
         out.reason[i] = STRANGER
     elif out.rival[i] >= 0 and 3 * out.kin_distance[i] >= 2 * out.rival_distance[i]:
         out.reason[i] = AMBIGUOUS
     else:
-        out.kind[i], out.confidence[i], out.reason[i] = kind, 100 - out.kin_distance[i] // 4, NEAR
+        out.kind[i], out.confidence[i], out.reason[i] = kind, 100 - out.kin_distance[i] // 8, NEAR
