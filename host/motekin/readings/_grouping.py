@@ -1,0 +1,65 @@
+"""Sorts rows into streams, and notices when a stream is really several."""
+
+import numpy as np
+import polars as pl
+
+_SMOOTHER = 0.25  # steps shrink at least this much when interleaved quantities are parted
+_MIN_ROWS = 3  # on average, a stream; a column with more distinct cells is a counter or a note
+
+
+def group_ids(columns: list[pl.Series], rows: int) -> np.ndarray:
+    """A number for each row, equal where all these columns are."""
+    ids = np.zeros(rows, np.int64)
+    for column in columns:
+        column = column.fill_null("")
+        names = column.unique()
+        ids = ids * len(names) + column.cast(pl.Enum(names)).to_physical().to_numpy()
+    return ids
+
+
+def split_rows(ids: np.ndarray) -> list[np.ndarray]:
+    """The rows of each group, in the file's order."""
+    order = np.argsort(ids.astype(np.min_scalar_type(ids.max())), kind="stable")  # small integers sort by radix
+    return np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
+
+
+def in_order(times_s: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Samples by time, then by value, without gaps or exact repeats."""
+    present = ~np.isnan(values)
+    times_s, values = times_s[present], values[present] + 0.0  # -0.0 becomes 0.0
+    if (times_s[1:] > times_s[:-1]).all():
+        return times_s, values
+    order = np.lexsort((values, times_s))
+    times_s, values = times_s[order], values[order]
+    fresh = np.append(True, (np.diff(times_s) != 0) | (np.diff(values) != 0))
+    return times_s[fresh], values[fresh]
+
+
+def parts_streams(column: pl.Series, ids: np.ndarray, times_s: np.ndarray, values: np.ndarray, *, text: bool) -> bool:
+    """Whether a column tells apart streams that `ids` merges.
+
+    It does if many rows share their time until it parts them; or, for text, if the
+    values leap about until it does.
+    """
+    present = ~np.isnan(values)
+    finer = (ids * (len(column) + 1) + group_ids([column], len(column)))[present]
+    ids, times_s, values = ids[present], times_s[present], values[present]
+    groups = len(np.unique(finer))
+    if groups == len(np.unique(ids)) or groups * _MIN_ROWS > len(values):
+        return False
+    (shared, clashes, step), after = _disorder(ids, times_s, values), _disorder(finer, times_s, values)
+    many = len(values) / 10
+    return (
+        (clashes > many and after[1] < clashes / 10)
+        or (shared > many and after[0] < shared / 10)
+        or (text and after[2] < _SMOOTHER * step)
+    )
+
+
+def _disorder(ids: np.ndarray, times_s: np.ndarray, values: np.ndarray) -> tuple[int, int, float]:
+    """How many samples share their time with the one before, how many of those differ from it, and the mean step."""
+    order = np.lexsort((values, times_s, ids))
+    within = np.diff(ids[order]) == 0
+    steps = np.abs(np.diff(values[order]))[within]
+    shared = np.diff(times_s[order])[within] == 0
+    return int(shared.sum()), int((steps[shared] > 0).sum()), float(steps.mean())
