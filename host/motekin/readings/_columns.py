@@ -10,6 +10,7 @@ DEVICE_NAMES = (*(stem + ending for stem in _DEVICES for ending in ("", " id", "
 CHANNEL_NAMES = ("channel", "channel id", "channel name", "chan", "field", "stream", "signal", "metric", "variable")
 QUANTITY_NAMES = ("quantity", "parameter", "measurand", "measurement", "sensor type", "type", "kind")
 VALUE_NAMES = ("value", "values", "reading", "val", "measured value", "sensor value", "measurement")
+_COUNTER_NAMES = ("record", "entry id", "index", "row", "seq", "sequence", "fcnt", "#", "Unnamed: 0")
 EXPECTED = (TIME_NAMES, DEVICE_NAMES, CHANNEL_NAMES + QUANTITY_NAMES, VALUE_NAMES)
 
 
@@ -22,6 +23,7 @@ class Columns:
     values: list[str]
     extra: list[str]
     wide: bool
+    clerical: tuple[str, ...] = ()  # a wide table's row counters and second time columns
 
 
 def find_other(table: Table, names: tuple[str, ...], taken: list[str | None]) -> str | None:
@@ -39,16 +41,18 @@ def assign_columns(table: Table) -> Columns:
     def free() -> list[str]:
         return [name for name in table.columns if name not in taken]
 
-    # In `time,sensor`, the sensor's column holds its readings.
-    device = claim(DEVICE_NAMES) if len(free()) > 1 else None
+    device = claim(DEVICE_NAMES)
+    if device and device == table.find("sensor") and not table.find(*VALUE_NAMES):
+        fractions = table.cells[device].head(100).str.contains("^-?[0-9]+[.,][0-9]+$")
+        if fractions.any() or not free():  # the sensor's readings, not its name
+            device = taken[-1] = None
     value = claim(VALUE_NAMES)
     if value is None and table.find("entity id"):  # Home Assistant's history
         value = claim(("state",))
     if value is None and len(free()) == 2 and claim(("channel", "quantity")):
         return Columns(device, taken[-1], free(), [], wide=False)
     if value is None:
-        while claim(TIME_NAMES):  # the time again in another form is not a channel
-            pass
-        return Columns(device, None, free(), [], wide=True)
+        clerical = tuple(iter(lambda: claim(TIME_NAMES + _COUNTER_NAMES) or "", ""))
+        return Columns(device, None, free(), [], wide=True, clerical=clerical)
     channel = claim(CHANNEL_NAMES + QUANTITY_NAMES + _SENSOR)
     return Columns(device, channel, [value], free(), wide=False)

@@ -14,7 +14,6 @@ from motekin.tables import Table, read_table
 
 _MAX_LISTED = 5  # messages of one kind
 _MIN_NUMERIC_SHARE = 0.05  # below this a wide table's column is text, not a failing sensor
-_YEAR_1973_S = 1e8
 _DATED = "^[+-]?[0-9]|[0-9][^0-9]+[0-9]"  # unlike `Total` or `UTC+1`
 
 
@@ -58,12 +57,15 @@ def read_readings(path: str | Path) -> Readings:
         _report(table, [(table.time_columns()[-1], lost)], "is not a time; the row was skipped", messages)
         table, times_s = table.where(~timeless), times_s[~timeless]
         values = {name: column[~timeless] for name, column in values.items()}
-    if times_s.max() < _YEAR_1973_S and table.is_unitless_count(time := table.time_columns()[-1]):
+    if table.is_unitless_elapsed(time := table.time_columns()[-1]):
         messages.append(f"{table.path}: column {time!r} was read as seconds; for milliseconds, name it 'time (ms)'")
     columns = replace(columns, values=list(values), extra=columns.extra + texts)
     devices, channels, columns = _name_rows(table, columns, times_s, values, messages)
     if columns.wide:
         left_out = [f"{table.path}: {name} has no name and was left out" for name in table.unnamed]
+        left_out += [
+            f"{table.path}: column {name!r} looks like a count or time and was left out" for name in columns.clerical
+        ]
         for name in columns.extra:
             row = int(table.numbers_and_strays(name)[1].argmax())
             left_out.append(table.describe_cell(name, row, "is not a number; the column was left out"))
@@ -77,6 +79,11 @@ def read_readings(path: str | Path) -> Readings:
 def _without_captions(table: Table, messages: list[str]) -> Table:
     """Leave out rows of units above the data and totals below it: those with words where the time should be."""
     cells = table.cells[table.time_columns()[0]]
+    if len(table) > 1 and cells.name == table.cells.columns[0] and not any(table.cells.row(-1)[1:]):
+        last, before = cells[-1] or "", cells[-2] or ""
+        if len(last) < len(before):  # a logger that loses power leaves half a line
+            messages.append(table.describe_cell(cells.name, len(table) - 1, "is not a time; the row was skipped"))
+            table, cells = table.where(np.arange(len(table)) < len(table) - 1), cells[:-1]
     if pl.concat([cells.head(1), cells.tail(1)]).str.contains(_DATED).fill_null(False).all():
         return table
     rows = cells.str.contains(_DATED).arg_true()

@@ -11,8 +11,6 @@ from motekin.errors import InputError
 from motekin.tables._layout import PADDING, Layout
 from motekin.tables._source import check_shape
 
-_SPARE_COLUMNS = 2  # read past the header's end, to notice rows that are too long
-
 
 def split_cells(path: Path, text: str, layout: Layout) -> tuple[list[pl.Series], pl.Series]:
     """A column of trimmed text (null if empty) for each place in the header, and the line of each row."""
@@ -28,7 +26,10 @@ def split_cells(path: Path, text: str, layout: Layout) -> tuple[list[pl.Series],
     try:
         frame = _parse(body, separator, width, cut=False)
     except pl.exceptions.ComputeError:  # some row is longer than the header, if only by separators
-        frame = _parse(body, separator, width + _SPARE_COLUMNS, cut=True)
+        marks = pl.Series([body]).str.split("\n")[0].str.count_matches(separator, literal=True)
+        widest = max(width, marks.to_numpy().max()) + 1
+        check_shape(path, line_count, widest)
+        frame = _parse(body, separator, widest, cut=True)
     line = pl.int_range(pl.len(), dtype=pl.Int64) + layout.header_line + 1
     if quoted and frame.height != line_count:
         breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))

@@ -41,6 +41,8 @@ def bare_key(name: str) -> str:
 
 def find_layout(path: Path, text: str, expect: Sequence[str | Sequence[str]]) -> Layout:
     """Choose the separator and line that look most like a header with the expected names."""
+    if re.match(r'\s*\[?\s*\{\s*"', text):
+        raise InputError(f"{path}: this is JSON, not a table; export it as CSV")
     lines = text[: 2 * MAX_LINE_CHARS].split("\n", _HEAD_LINES)[:_HEAD_LINES]
     groups = [{column_key(name) for name in ([group] if isinstance(group, str) else group)} for group in expect]
     declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE)

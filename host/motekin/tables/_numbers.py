@@ -26,10 +26,10 @@ def parse_numbers(cells: pl.Series, usual_mark: Callable[[], str | None]) -> pl.
     """Floats, null where a cell is no number. `usual_mark` settles 1.234 and 1,234 if the column cannot."""
     plain = cells.cast(pl.Float64, strict=False)
     others = cells.filter(plain.is_null()).drop_nulls()
-    if not others.str.contains("[0-9]").any() and (usual_mark() == "." or not cells.str.contains(_EITHER).any()):
+    if not others.str.contains(r"\d").any() and (usual_mark() == "." or not cells.str.contains(_EITHER).any()):
         return plain
     cells = (
-        cells.str.replace("^[−–]", "-")
+        cells.str.replace_many(list("０１２３４５６７８９．，－−–"), list("0123456789.,---"))
         .str.replace(r"^\(([0-9][0-9.,\s]*)\)$", "-${1}")
         .str.replace(r"^([0-9][0-9.,\s]*)-$", "-${1}")
     )

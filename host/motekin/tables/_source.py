@@ -78,14 +78,22 @@ def _sheet_text(path: Path, data: bytes, notes: list[str]) -> str:
                 check_shape(path, *_sheet_shape(archive.read(name)))
     try:
         book = fastexcel.read_excel(data)
-        sheet = book.load_sheet(0, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        texts = book.load_sheet(0, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        numbers = book.load_sheet(0, header_row=None, skip_rows=0, dtypes="float").to_polars()
     except fastexcel.FastExcelError:
         raise InputError(f"{path}: not a readable .xlsx workbook; if it is a zip archive, unpack it") from None
     if len(book.sheet_names) > 1:
         notes.append(f"{path}: only the first sheet, {book.sheet_names[0]!r}, was read")
-    if sheet.is_empty():
+    if texts.is_empty():
         return ""
-    return sheet.select(pl.all().str.replace_all(r"[\r\n]+", " ")).write_csv(include_header=False)
+    return pl.DataFrame(list(map(_sheet_column, texts, numbers))).write_csv(include_header=False)
+
+
+def _sheet_column(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    # As text, the library rounds numbers to nine decimals and puts a time of day on the calendar's day zero.
+    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    texts = numbers.cast(pl.String).zip_with(rounded, texts)
+    return texts.str.replace("^1899-12-3[01] ", "").str.replace_all(r"[\r\n]+", " ")
 
 
 def _sheet_shape(xml: bytes) -> tuple[int, int]:

@@ -14,9 +14,17 @@ from motekin.tables._cells import split_cells
 from motekin.tables._layout import bare_key, column_key, find_layout
 from motekin.tables._numbers import CellError, decimal_marks, is_missing, parse_numbers
 from motekin.tables._source import load_text
-from motekin.tables._times import DATE_NAMES, TIME_NAMES, are_counts, counts_to_seconds, dates_to_seconds, time_unit
+from motekin.tables._times import (
+    DATE_NAMES,
+    TIME_NAMES,
+    YEAR_1973_S,
+    are_counts,
+    counts_to_seconds,
+    dates_to_seconds,
+    time_unit,
+)
 
-_CLOCK = r"^'?[0-9]{1,2}:[0-9]{2}"
+_CLOCK = r"^'?[0-9]{1,2}(?::[0-9]{2}|\.[0-9]{2}\.[0-9]{2}$)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,19 +106,32 @@ class Table:
     def time_columns(self) -> list[str]:
         """The column that holds the time, by its usual names; or two, if date and time of day stand apart."""
         time, date = self.require(*TIME_NAMES), self.find(*DATE_NAMES)
-        return [date, time] if date and date != time and self._is_clock(time) else [time]
+        if date is None or date == time:
+            return [time]
+        if self._is_clock(time):
+            return [date, time]
+        small = self._is_small(time)
+        if small.any() and not are_counts(self.cells[date]):
+            if column_key(time) == "time":
+                raise InputError(self.describe_cell(time, small.arg_true()[0], "is not a time of day like 14:05:00"))
+            return [date]  # the other is an uptime, or a channel such as TS
+        return [time]
 
     def times(self, column: str | None = None, *, gaps: bool = False) -> np.ndarray:
         """Unix seconds from a column, by default the usual one. A time of day takes its day from `date`."""
         column = self.require(column) if column else self.time_columns()[-1]
         cells = self.cells[column]
-        if self._is_clock(column):
-            date = self.find(*DATE_NAMES)
-            if date in (None, column):
+        date = self.find(*DATE_NAMES)
+        if date != column and self._is_clock(column):
+            if date is None:
                 self._refuse(column, cells.is_not_null().to_numpy(), "has no date; add a column 'date'")
             # A spreadsheet's date cell comes with a midnight of its own.
             cells = self.cells[str(date)].str.replace("[T ]00:00:00$", "") + " " + cells
-            return replace(self, cells=cells.alias(column).to_frame()).times(column, gaps=gaps)
+            return replace(self, cells=cells.alias(column).to_frame())._seconds(column, gaps)
+        return self._seconds(column, gaps)
+
+    def _seconds(self, column: str, gaps: bool) -> np.ndarray:
+        cells = self.cells[column]
         with self._locating(column):
             seconds = counts_to_seconds(self.numbers_and_strays(column)[0], column) if are_counts(cells) else None
             seconds = dates_to_seconds(cells) if seconds is None else seconds
@@ -120,13 +141,19 @@ class Table:
         self._refuse(column, bad, "is not a time; write times like 2024-03-31T14:05:00Z")
         return seconds
 
-    def is_unitless_count(self, column: str) -> bool:
-        """Whether a time column holds numbers and its name does not say of what."""
-        return time_unit(column) is None and are_counts(self.cells[self.require(column)])
+    def is_unitless_elapsed(self, column: str) -> bool:
+        """Whether a time column counts from the start of the log, and its name does not say in what unit."""
+        cells = self.cells[self.require(column)]
+        return time_unit(column) is None and are_counts(cells) and self._is_small(column).any()
+
+    def _is_small(self, column: str) -> pl.Series:
+        return self.cells[column].head(100).str.replace(",", ".").cast(pl.Float64, strict=False) < YEAR_1973_S
 
     def _is_clock(self, column: str) -> bool:
         some = self.cells[column].drop_nulls().head(100)
-        return 2 * some.str.contains(_CLOCK).sum() > len(some)
+        # 18.05.30 is a time of day only beside a date; alone it is a date.
+        dotted = self.find(*DATE_NAMES) is not None
+        return 2 * some.str.contains(_CLOCK if dotted else "^'?[0-9]{1,2}:").sum() > len(some)
 
     def _refuse(self, column: str, bad: np.ndarray, problem: str) -> None:
         if bad.any():

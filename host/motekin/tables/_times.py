@@ -9,6 +9,7 @@ from motekin.tables._numbers import CellError
 
 _UNITS_PER_S = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e3, "millis": 1e3, "us": 1e6, "ns": 1e9}
 _UNITS_PER_S |= {"µs": 1e6, "min": 1 / 60, "minutes": 1 / 60, "h": 1 / 3600, "hours": 1 / 3600}
+YEAR_1973_S = 1e8  # a smaller count is time elapsed, not an epoch time
 _STEMS = ("time", "timestamp", "datetime", "date/time", "ts", "unix time", "epoch", "elapsed", "uptime")
 DATE_NAMES = ("date", "datum", "day")
 TIME_NAMES = (

@@ -93,6 +93,16 @@ def test_units_totals_and_timeless_rows_are_skipped_with_a_message(read):
     assert all(f"line {line}:" in messages for line in (2, 7, 28))
 
 
+def test_a_line_cut_off_in_its_time_is_skipped(read):
+    samples, messages = read("time,t", "2023-11-14T22:13:20Z,1", "2023-11-14T22:1")
+    assert samples == {("device", "t"): [(0, 1)]} and "line 3" in messages
+
+
+def test_a_wide_table_has_channels_only_where_there_are_readings(read):
+    samples, messages = read("time,entry_id,sensor,t", f"{T0},1,0.5,20")
+    assert samples == {("device", "sensor"): [(0, 0.5)], ("device", "t"): [(0, 20)]} and "'entry_id'" in messages
+
+
 def test_names_that_look_alike_are_pointed_out(read):
     samples, messages = read("time,device,channel,value", *LONG, f"{T0},b,T,1")
     assert len(samples) == 5 and "'b/T' and 'b/t'" in messages

@@ -161,6 +161,7 @@ def test_errors_name_the_true_line(table, content):
         (["1,234", "1,234,567"], [1234, 1234567]),
         (["1\xa0234,5", "1'000", "12,34,567.5"], [1234.5, 1000, 1234567.5]),
         (["−1.5", "(2.5)", "3.5-", "1,5E+03"], [-1.5, -2.5, -3.5, 1500]),
+        (["２０．２５"], [20.25]),
         (["", "NaN", "n/a", "NULL", "-", "1"], [np.nan] * 5 + [1]),
     ],
 )
@@ -216,6 +217,18 @@ def test_date_and_time_in_two_columns(table):
     assert table("Date;Time\n31.03.2024;14:05\n01.04.2024;2:00:30\n").times().tolist() == [FIRST, SECOND]
 
 
+def test_a_workbook_keeps_times_of_day_and_small_numbers(table):
+    read = table(
+        workbook({1: {"A": "date", "B": "time", "C": "value"}, 2: {"A": (45382,), "B": (845 / 1440,), "C": 1.25e-12}})
+    )
+    assert (read.times().tolist(), read.numbers("value").tolist()) == ([FIRST], [1.25e-12])
+
+
+@pytest.mark.parametrize("content", ["date;time\n31.03.24;14.05.00", "date,uptime\n2024-03-31 14:05,17"])
+def test_which_columns_hold_the_time(table, content):
+    assert table(content).times().tolist() == [FIRST]
+
+
 def test_a_name_gives_the_unit_of_elapsed_time(column):
     assert column(["0", "250"], "Time (ms)").times().tolist() == [0, 0.25]
 
@@ -247,6 +260,8 @@ def test_doubtful_times_are_refused(column, cells, message):
         ("id,x\na,1\n", "no column 'value' among 'id', 'x'"),
         ("value,value\n1,2\n", "two columns"),
         ("id,value\na,1\nb,20,5\n", "line 3: '5' lies beyond"),
+        ("id,value\na,1,,,,5\n", "line 2: '5' lies beyond"),
+        ('{"id": 1, "value": 2}', "JSON"),
         ('id,value\na,1\n"b,2\nc,3\n', "line 3.*quote"),
         ("id;value\na;1.234\n", r"line 2: '1\.234'.*ambiguous"),
         ('id,value\na,"1,234"\n', "line 2: '1,234'.*ambiguous"),
