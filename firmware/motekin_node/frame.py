@@ -24,6 +24,13 @@ REQUEST = 1
 OFFER = 2
 STATUS = 3
 LAST_ROUND_TYPE = 7
+# From a node to the gateway, sealed with the node's own key.
+READINGS = 8
+HEALTH = 9
+STREAMS = 10
+# From the gateway: to all under the network key, and to one node under that node's key.
+BEACON = 12
+COMMAND = 13
 
 
 class Key:

@@ -48,6 +48,10 @@ def relay_bundles(nodes: int, records: Sequence[Record]) -> dict[int, list[Recor
     return {nodes + index: list(records[start : start + RELAY_BUNDLE]) for index, start in enumerate(starts)}
 
 
+def table_keys(bundles: dict[int, list[Record]]) -> list[int]:
+    return [slot << 4 | channel for slot, records in bundles.items() for channel in range(len(records))]
+
+
 def plan_round(
     radio: Radio,
     number: int,

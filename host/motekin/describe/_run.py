@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,10 @@ from motekin.describe.result import Doubt, FeatureWeight, Result, StreamResult
 from motekin.errors import InputError
 from motekin.readings import Label, Readings, Stream, read_labels, read_readings, resolve_labels
 from motekin.sim.channel import Air
+from motekin.sim.devices import shared_infer
 from motekin.sim.site import Conditions, Mishaps, Mote, Site
 from motekin.sim.usage import Power, node_usage, radio_usage
 from motekin.tokens import label_token
-from motekin_node.infer import infer
 from motekin_node.region import Radio
 from motekin_node.sketch import MIN_SAMPLES
 from motekin_node.table import MAX_CHANNELS, MAX_KINDS
@@ -137,12 +136,6 @@ def _by_node(streams: Sequence[Stream]) -> list[list[Stream]]:
 def _collect(
     site: Site, groups: list[list[Stream]], explainer: Explainer, progress: Progress
 ) -> tuple[dict[Key, StreamResult], list[Doubt]]:
-    # `infer` is a pure function, so nodes whose tables and weights are equal to the byte share one evaluation.
-    cached = lru_cache(maxsize=8)(infer)
-
-    def judge(sketches: bytearray, kinds: bytearray, owners: bytes, weights: tuple[int, ...], _pause: None) -> Any:
-        return cached(bytes(sketches), bytes(kinds), owners, weights)
-
     found: dict[Key, StreamResult] = {}
     doubts = []
     clusters: dict[tuple[int, int], int] = {}
@@ -150,7 +143,7 @@ def _collect(
         names = {key: groups[mote][channel].key for key, (mote, channel) in cell.streams.items()}
         for slot, index in enumerate(cell.motes):
             finished: Any = site.stations[index].core
-            verdicts = finished.verdicts(judge=judge) if finished else {}
+            verdicts = finished.verdicts(judge=shared_infer) if finished else {}
             for channel, stream in enumerate(groups[index]):
                 verdict = verdicts.get(slot << 4 | channel)
                 if verdict is None:

@@ -138,8 +138,7 @@ class Site:
         cell = self.cells[number]
         relayed = [foreign[at] for at in cells.choose_relayed([label for _, (label, _) in foreign])]
         relays = cells.relay_bundles(len(cell.motes), [record for _, record in relayed])
-        keys = [slot << 4 | at for slot, records in relays.items() for at in range(len(records))]
-        cell.streams |= {key: stream for key, (stream, _) in zip(keys, relayed, strict=True)}
+        cell.streams |= {key: stream for key, (stream, _) in zip(cells.table_keys(relays), relayed, strict=True)}
         plan = self._plan(number, relays, survey=False)
         channel, origin_ms = self.channel, self.channel.now_ms
         for index in cell.motes:

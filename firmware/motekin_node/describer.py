@@ -1,0 +1,113 @@
+"""A node's self-description over its life: windows, announced rounds, and labels and names sent by radio."""
+
+import struct
+
+from . import frame
+from .beacon import PLAN, PLAN_BYTES
+from .kin import KinRound
+from .node import Node
+from .outbox import Outbox
+from .plan import Plan
+from .region import Radio
+from .state import State
+from .table import Table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Describer:
+    def __init__(self, node: Node, radio: Radio, state: State, outbox: Outbox, settle_s: int, now_ms: int) -> None:
+        """A window shorter than `settle_s` says too little to be judged."""
+        self.round: KinRound | None = None
+        self.plans: list[tuple] = []  # announced, in order of their starts
+        self._node = node
+        self._radio = radio
+        self._state = state
+        self._outbox = outbox
+        self._room = radio.max_frame_bytes - frame.OVERHEAD_BYTES
+        self._configured = [label.decode() for label in node.labels]
+        self._settle_ms = 1000 * settle_s
+        self._opened_ms = now_ms
+        self._peek_ms = self._settle_ms  # the window's age at which to tell the gateway what it shows so far
+        self._window = -1
+        self._joined_s = 0
+        for channel, (configured, label) in state.values["labels"].items():
+            if int(channel) < len(node.labels) and configured == self._configured[int(channel)]:
+                node.labels[int(channel)] = label.encode()
+        self._post_streams(False)
+
+    def sample(self, values: list, now_ms: int) -> bool:
+        """Takes a row of readings, and says whether it left a note to send."""
+        age_ms = now_ms - self._opened_ms
+        for sketcher, value in zip(self._node.sketchers, values):
+            if not isinstance(value, str):
+                sketcher.add(age_ms // 1000, value)
+        if self._window >= 0 or age_ms < self._peek_ms or not self._post_streams(True):
+            return False
+        # A node that has had no round yet is judged by the gateway, each time on a longer window.
+        self._peek_ms = 4 * age_ms
+        return True
+
+    def set_label(self, channel: int, label: bytes) -> None:
+        if label != self._node.labels[channel]:
+            self._node.labels[channel] = label
+            self._state.values["labels"][str(channel)] = [self._configured[channel], label.decode()]
+            self._state.save()
+        self._post_streams(False)
+
+    def set_names(self, names: dict[int, bytes]) -> None:
+        known = self._state.values["names"]
+        changed = {str(at): name.decode() for at, name in names.items() if known.get(str(at), "") != name.decode()}
+        if changed:
+            known.update(changed)
+            self._state.save()
+
+    def announce(self, plans: bytes) -> None:
+        found = [struct.unpack_from(PLAN, plans, at) for at in range(0, len(plans) - PLAN_BYTES + 1, PLAN_BYTES)]
+        node_id = self._node.id
+        own = [plan for plan in found if plan[1] == node_id >> 8 and plan[2] > node_id & 255]
+        if own:
+            self.plans = sorted(plan for plan in own if plan[0] != self._joined_s)
+
+    def start(self, origin_ms: int, now_ms: int) -> None:
+        """Joins the first of the plans."""
+        start_s, cell, nodes, relays, frame_bytes, cycles, window = self.plans.pop(0)
+        self._joined_s = start_s
+        if window != self._window and now_ms - self._opened_ms >= self._settle_ms:
+            self._node.close_window()
+            self._window, self._opened_ms = window, now_ms
+        survey = cycles > 127
+        if frame_bytes <= self._radio.max_frame_bytes and (any(self._node.labels) or not survey):
+            plan = Plan(self._radio, start_s, cell, nodes, relays, frame_bytes, cycles & 127, survey)
+            self.round = self._node.join(plan, origin_ms, now_ms)
+
+    def finish(self, pause: "Callable[[], None]", judge: "Callable") -> None:
+        """Concludes the round that has just ended, and lets go of its memory."""
+        ended, self.round = self.round, None
+        if ended and not ended.plan.survey:
+            self.set_names({key & 15: found.label for key, found in ended.verdicts(pause, judge).items()})
+
+    def names(self) -> list[bytes]:
+        """What the node takes each channel to measure; b"" where it does not know."""
+        inferred = self._state.values["names"]
+        return [label or inferred.get(str(at), "").encode() for at, label in enumerate(self._node.labels)]
+
+    def _post_streams(self, sketched: bool) -> bool:
+        """Leaves a note of the labels, and of the open window's sketches if asked. False if there are none yet."""
+        node = self._node
+        sketches = [sketcher.sketch() if sketched else None for sketcher in node.sketchers]
+        if sketched and not any(sketches):
+            return False
+        table = Table(1, KinRound.SKETCH_BYTES)
+        for channel, sketch in enumerate(sketches):
+            table.put(0, len(sketches), channel, node.labels[channel], sketch)
+        bodies = []
+        left = table.held(0)
+        while left:
+            runs, sent = table.encode(0, left, self._room)
+            bodies.append(bytes(runs))
+            left &= ~sent
+        self._outbox.post(frame.STREAMS, bodies)
+        return True
