@@ -1,0 +1,80 @@
+"""Messages to topic and payload, and back."""
+
+import hashlib
+from typing import Any
+
+from pydantic import ValidationError
+
+from motekin.mqtt import _messages as messages
+from motekin.mqtt._messages import Message, Model
+from motekin.mqtt._senml import Readings, decode_pack, encode_pack
+from motekin.mqtt._topics import Malformed, Topic, parse_topic
+
+MAX_PAYLOAD_BYTES = 1 << 20
+MAX_MODEL_BYTES = 8 << 20
+
+_KINDS: dict[tuple[str, str], Any] = {
+    ("up", "readings"): Readings,
+    ("up", "descriptions"): messages.Descriptions,
+    ("up", "health"): messages.Health,
+    ("up", "events"): messages.Events,
+    ("up", "reply"): messages.Reply,
+    ("up", "status"): messages.Status,
+    ("down", "confirm"): messages.Confirm,
+    ("down", "hello"): messages.Hello,
+    ("down", "label"): messages.Label,
+    ("down", "switch"): messages.Switch,
+    ("down", "round"): messages.StartRound,
+    ("down", "model"): Model,
+}
+_ADDRESSES = {kind: address for address, kind in _KINDS.items()}
+_WITHOUT_ID = (messages.Status, messages.Confirm, messages.Hello)
+_MODEL_HEAD_BYTES = 4096
+
+
+def encode(gateway: str, message: Message, id: str | None = None) -> tuple[str, bytes]:
+    """Topic and payload. Raises `Malformed` for anything that the other end would refuse, so it is never queued."""
+    topic = str(Topic(gateway, *_ADDRESSES[type(message)], id))
+    if isinstance(message, Readings):
+        payload = encode_pack(gateway, message.readings)
+    else:
+        payload = message.model_dump_json(exclude_defaults=True).encode()
+    if isinstance(message, Model):
+        body = payload + b"\n" + message.data
+        payload = hashlib.sha256(body).hexdigest().encode() + b"\n" + body
+    decode(parse_topic(topic), payload)
+    return topic, payload
+
+
+def decode(topic: Topic, payload: bytes) -> Message:
+    """Raises `Malformed`, and nothing else, whatever the payload."""
+    kind = _KINDS.get((topic.direction, topic.kind))
+    if kind is None:
+        raise Malformed(f"unknown kind of message {topic.kind!r}")
+    if (topic.id is None) != (kind in _WITHOUT_ID):
+        raise Malformed(f"the topic of {topic.kind!r} takes {'no' if topic.id else 'an'} id")
+    limit = MAX_MODEL_BYTES + _MODEL_HEAD_BYTES if kind is Model else MAX_PAYLOAD_BYTES
+    if len(payload) > limit:
+        raise Malformed(f"{len(payload)} bytes is over the limit of {limit}")
+    if kind is Readings:
+        return Readings(decode_pack(topic.gateway, payload))
+    if kind is not Model:
+        return _validate(kind, payload)
+    digest, _, body = payload.partition(b"\n")
+    if digest != hashlib.sha256(body).hexdigest().encode():
+        raise Malformed("the model does not match its SHA-256")
+    head, _, data = body.partition(b"\n")
+    return _validate(Model, head[:_MODEL_HEAD_BYTES]).model_copy(update={"data": data})
+
+
+def last_will(gateway: str) -> tuple[str, bytes]:
+    return encode(gateway, messages.Status(online=False))
+
+
+def _validate(kind: Any, payload: bytes) -> Any:
+    try:
+        return kind.model_validate_json(payload, strict=True)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ascii(".".join(map(str, first["loc"]))[:200]) if first["loc"] else "payload"
+        raise Malformed(f"{place}: {first['msg']}") from None
