@@ -54,7 +54,7 @@ def counts_to_seconds(counts: np.ndarray, name: str) -> np.ndarray:
     size = np.abs(counts)
     per_s: float | np.ndarray | None = time_unit(name)
     if per_s is None:
-        if np.nanmin(size) > 36_526 and np.nanmax(size) < 55_000 and np.nansum(size % 1):
+        if np.nanmin(size) > 36_526 and np.nanmax(size) < 55_000:
             raise CellError(
                 pl.Series(size > 0),
                 "is ambiguous: a spreadsheet's day number, or seconds; format it as a date, or name it 'time (s)'",

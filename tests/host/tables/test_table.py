@@ -244,6 +244,7 @@ def test_a_name_gives_the_unit_of_elapsed_time(column):
         (["2024-03-31 14:05 CET"], "not a time"),
         (["14:05:00"], "has no date"),
         (["45382.5868"], "day number"),
+        (["45382", "45383"], "day number"),
         (["1711893900", "1e40"], "line 3.*not a time"),
     ],
 )
