@@ -1,0 +1,164 @@
+"""What a site holds, and how node ids are given out."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+
+from motekin.errors import InputError
+from motekin.link.keys import node_key
+from motekin_node.plan import NODE_SLOTS
+from motekin_node.region import Radio
+from motekin_node.table import CELL_STREAMS, MAX_CHANNELS
+
+FORMAT = 1
+CELLS = 256
+MAX_OUTPUTS = 16
+
+
+def _name(text: str) -> str:
+    # Names become levels of MQTT topics.
+    if not 0 < len(text) <= 64 or text != text.strip() or not text.isprintable() or set(text) & set("/+#"):
+        raise ValueError(f"{text!r} is not a name: use 1 to 64 characters, without / + # or spaces at the ends")
+    return text
+
+
+def _text(text: str) -> str:
+    if not 0 < len(text.strip()) <= 200 or not text.isprintable():
+        raise ValueError("use 1 to 200 printable characters")
+    return text.strip()
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, AfterValidator(_text)]
+
+
+def _distinct(what: str, values: Iterable[object]) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"{what} {value!r} is used {count} times")
+
+
+class Strict(BaseModel):
+    """A table of a file that people edit, in which a misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Channel(Strict):
+    name: Name
+    label: Text | None = None
+    unit: Text | None = None
+
+
+class Node(Strict):
+    id: int = Field(ge=0, lt=CELLS << 8)
+    name: Name
+    board: str = ""
+    generation: int = Field(default=0, ge=0, lt=1 << 32)
+    chip_id: str = ""  # the processor's serial number, by which an erased board is known again
+    channels: list[Channel] = Field(default=[], max_length=MAX_CHANNELS)
+    outputs: list[Name] = Field(default=[], max_length=MAX_OUTPUTS)
+    wiring: dict[str, Any] = {}  # its sensors file, so that flashing it again needs none
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.id & 255 >= NODE_SLOTS:
+            raise ValueError(f"id {self.id} is in slot {self.id & 255} of its cell; the last is {NODE_SLOTS - 1}")
+        _distinct("the channel name", (channel.name for channel in self.channels))
+        _distinct("the output name", self.outputs)
+        return self
+
+
+class RadioSettings(Strict):
+    region: str
+    sf: int = 7
+    freq_khz: int = 0
+    power_dbm: int | None = None
+    sync_word: int = 0x12
+
+    @field_validator("region")
+    @classmethod
+    def _upper(cls, region: str) -> str:
+        return region.strip().upper()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.sync_word not in (0x12, 0x34):
+            raise ValueError(f"the sync word must be 0x12 or 0x34, the two a gateway can hear, not {self.sync_word:#x}")
+        # Written out, so that a later release's defaults cannot part new nodes from old ones.
+        radio = self.radio()
+        self.freq_khz, self.power_dbm = radio.freq_khz, radio.power_dbm
+        return self
+
+    def radio(self) -> Radio:
+        return Radio(self.region, self.sf, self.freq_khz, self.power_dbm)
+
+
+class Site(Strict):
+    format: Literal[1] = 1
+    name: Name
+    period_s: int = Field(default=60, ge=1, le=43200)
+    max_delay_s: int = Field(default=900, ge=10, le=86400)
+    settle_s: int = Field(default=3600, ge=0, le=7 * 86400)  # how long a node samples before it asks to be described
+    round_every_s: int = Field(default=86400, ge=600)
+    # Slots ever given out in each cell. They are never given again, so deleting a node cannot bring back its key.
+    slots_used: list[Annotated[int, Field(ge=0, le=NODE_SLOTS)]] = Field(default=[], max_length=CELLS)
+    settings: RadioSettings = Field(alias="radio")
+    nodes: list[Node] = []
+    _network_key: bytes = PrivateAttr(b"")
+    _master_key: bytes = PrivateAttr(b"")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _distinct("the node id", (node.id for node in self.nodes))
+        _distinct("the node name", (node.name for node in self.nodes))
+        for cell, streams in self._streams().items():
+            if streams > CELL_STREAMS:
+                raise ValueError(f"cell {cell} would have {streams} channels, over the limit of {CELL_STREAMS}")
+        for node in self.nodes:
+            self._use(node.id)
+        return self
+
+    @property
+    def network_key(self) -> bytes:
+        return self._network_key
+
+    @property
+    def master_key(self) -> bytes:
+        return self._master_key
+
+    @property
+    def sync_word(self) -> int:
+        return self.settings.sync_word
+
+    def radio(self) -> Radio:
+        return self.settings.radio()
+
+    def node_key(self, node: Node) -> bytes:
+        return node_key(self._master_key, node.id, node.generation)
+
+    def find(self, name: str) -> Node | None:
+        return next((node for node in self.nodes if node.name == name), None)
+
+    def add(self, name: str | None, channels: list[Channel], cell: int | None = None) -> Node:
+        """Registers a node in the next slot of `cell`, or of the first cell with room for its channels."""
+        streams = self._streams()
+        used = dict(enumerate(self.slots_used))
+        for each in range(CELLS) if cell is None else [cell]:
+            if used.get(each, 0) < NODE_SLOTS and streams[each] + len(channels) <= CELL_STREAMS:
+                node_id = each << 8 | used.get(each, 0)
+                self.nodes.append(Node(id=node_id, name=name or f"node-{node_id}", channels=channels))
+                self._use(node_id)
+                return self.nodes[-1]
+        full = "every cell" if cell is None else f"cell {cell}"
+        raise InputError(f"{full} is full: a cell holds {NODE_SLOTS} nodes and {CELL_STREAMS} channels")
+
+    def _streams(self) -> Counter[int]:
+        return Counter(node.id >> 8 for node in self.nodes for _ in node.channels)
+
+    def _use(self, node_id: int) -> None:
+        cell, slot = divmod(node_id, 256)
+        self.slots_used += [0] * (cell + 1 - len(self.slots_used))
+        self.slots_used[cell] = max(self.slots_used[cell], slot + 1)
