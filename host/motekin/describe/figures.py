@@ -14,7 +14,7 @@ _INK = "#1b232d"
 
 
 def stream_name(device: str, channel: str) -> str:
-    return f"{device} / {channel}" if channel else device
+    return f"{device}/{channel}" if channel else device
 
 
 def kinds_of(streams: Sequence[StreamResult]) -> list[str]:
@@ -28,7 +28,7 @@ def cluster_figure(streams: Sequence[StreamResult], points: np.ndarray) -> dict:
     for index, stream in sorted(enumerate(streams), key=lambda pair: pair[1].status == "given"):
         members[stream.quantity].append(index)
     size = 8 if len(streams) <= 500 else 5
-    traces = []
+    traces: list[dict] = []
     for number, kind in enumerate([*kinds_of(streams), None]):
         own = [streams[index] for index in members[kind]]
         given = np.array([stream.status == "given" for stream in own])
@@ -41,7 +41,10 @@ def cluster_figure(streams: Sequence[StreamResult], points: np.ndarray) -> dict:
         }
         if own:
             name = f"{plain(kind or 'unknown', 30)} ({len(own):,})"
-            traces.append(_dots(points[members[kind]], [_about(stream) for stream in own], marker, name=name))
+            dots = _dots(
+                points[members[kind]], [_about(stream) for stream in own], marker, name=name, legendrank=number
+            )
+            traces.insert(len(traces) if kind else 0, dots)  # unknown streams lie under the named ones
     bare = {"showticklabels": False, "showgrid": False, "showline": True, "mirror": True, "linecolor": "#dfe3e8"}
     return figure(traces, height=460, xaxis=bare, yaxis=bare, showlegend=True)
 
@@ -75,12 +78,12 @@ def site_figure(nodes: Sequence[NodeUsage]) -> dict:
                 "cmin": min(80, *percents),  # so that a trifling difference does not span the scale
                 "cmax": 100,
                 "line": {"color": _INK, "width": 0.5},
-                "colorbar": {"thickness": 10, "ticksuffix": "%", "outlinewidth": 0},
+                "colorbar": {"orientation": "h", "len": 0.6, "thickness": 8, "ticksuffix": "%", "outlinewidth": 0},
             }
         places_m = np.array([(node.x_m, node.y_m) for node in own])
         traces.append(_dots(places_m, texts, marker, name="sent nothing", showlegend=not sent))
     to_scale = {"constrain": "domain"}
-    return figure(traces, x="x, m", y="y, m", height=420, xaxis=to_scale, yaxis=to_scale | {"scaleanchor": "x"})
+    return figure(traces, x="x, m", y="y, m", height=400, xaxis=to_scale, yaxis=to_scale | {"scaleanchor": "x"})
 
 
 def _dots(points: np.ndarray, texts: list[str], marker: dict, **more: object) -> dict:

@@ -53,7 +53,7 @@ def test_a_log_gets_advice_and_no_invented_map(tmp_path, method):
     advice = {"label_next": [Suggestion("x", "y", 7)], "doubtful_labels": [Doubt("x", "", "gas", "light")]}
     page, figures = opened(replace(result, **advice), tmp_path)
     assert page.findtext(".//li") == "a message"
-    assert rows(page, "Label next") == [["x / y", "7"]]
+    assert rows(page, "Label next") == [["x/y", "7"]]
     assert rows(page, "Doubtful labels") == [["x", "gas", "light"]]
     assert "Map" not in figures
     assert "<i>warm" in figures
