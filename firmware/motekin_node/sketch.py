@@ -1,4 +1,4 @@
-"""Sixteen bytes that say how a stream behaves, built in constant memory as its samples arrive.
+"""Eighteen bytes that say how a stream behaves, built in constant memory as its samples arrive.
 
 Sizes are logarithms, five steps to a doubling, so a change of unit shifts them all alike. The bytes, in order:
 
@@ -10,13 +10,15 @@ Sizes are logarithms, five steps to a doubling, so a change of unit shifts them 
     moving             the odds that a sample differs from the one before
     distinct, zeros    the shares of distinct values and of exact zeros
     roughness          the mean step over the mean deviation from the median
+    turns              the share of steps that reverse the one before
+    spread             the size of the distance between the 5% and 95% quantiles
     shape (3 bytes)    two bits for each twelfth of the window: below, near or above the mean
 """
 
 from array import array
 from math import log
 
-SKETCH_BYTES = 16
+SKETCH_BYTES = 18
 MIN_SAMPLES = 12
 
 _VALUES = 80
@@ -61,7 +63,8 @@ class Sketcher:
         self.count = 0
         self._values, self._times_s, self._stride = _floats(_VALUES), _floats(_VALUES), 1
         self._steps, self._moves, self._step_stride = _floats(_STEPS), 0, 1
-        self._first_s = self._last_s = 0
+        self._first_s = self._last_s = self._turns = 0
+        self._rising = False
         self._last = self._travel = 0.0
         self._finest = 2 * _HUGE
         # A glitch is one high sample and two long steps. The largest of each wait here, smallest first.
@@ -83,7 +86,7 @@ class Sketcher:
         if not count:
             self._first_s = time_s
         elif step > 5e-8 * size:  # anything less is a double's rounding error, which a board would never see
-            self._move(step)
+            self._move(step, value > self._last)
         if not count % self._stride:
             if count == _VALUES * self._stride:
                 _halve(self._values)
@@ -93,8 +96,11 @@ class Sketcher:
             self._times_s[count // self._stride] = time_s - self._first_s
         self._last, self._last_s, self.count = value, time_s, count + 1
 
-    def _move(self, step: float) -> None:
+    def _move(self, step: float, rising: bool) -> None:
         moves = self._moves
+        if moves and rising != self._rising:
+            self._turns += 1
+        self._rising = rising
         self._moves = moves + 1
         if not moves % self._step_stride:
             if moves == _STEPS * self._step_stride:
@@ -122,12 +128,13 @@ class Sketcher:
         scale = _size(extent)
         # Shares of the rounded scale, so that the two together give a level to within 1%.
         share = 118 / max(2 ** ((scale - _UNIT_SIZE) / 5), extent / 1.07)
-        finest = small = large = roughness = shape = 0
+        finest = small = large = roughness = spread = shape = 0
         if moves:
             steps = sorted(self._steps[: (moves - 1) // self._step_stride + 1])
             finest = _size(self._finest) or 1
             small, large = _size(steps[len(steps) // 5]), _size(steps[len(steps) * 4 // 5])
             roughness = self._roughness(values)
+            spread = _size(high - low + self._finest)
             shape = self._shape(kept, low, high)
         slack = 1 + count / 50  # keeps the odds finite, and alike for long and short streams
         return bytes(
@@ -145,6 +152,8 @@ class Sketcher:
                 40 * len(set(values)) // kept,
                 40 * values.count(0) // kept,
                 roughness,
+                50 * (self._turns + 2) // (moves + 3),
+                spread,
                 shape & 255,
                 shape >> 8 & 255,
                 shape >> 16,
