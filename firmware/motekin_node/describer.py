@@ -1,20 +1,36 @@
 """A node's self-description over its life: windows, announced rounds, and labels and names sent by radio."""
 
+import gc
 import struct
+import sys
 
 from . import frame
 from .beacon import PLAN, PLAN_BYTES
-from .kin import KinRound
 from .node import Node
 from .outbox import Outbox
-from .plan import Plan
 from .region import Radio
 from .state import State
-from .table import Table
+from .table import BLANK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from .kin import KinRound
+
+
+_ON_BOARD = sys.implementation.name == "micropython"
+if _ON_BOARD:
+    # The collector moves nothing. Run often, it keeps lasting objects packed low in the heap, and the top in one piece.
+    gc.threshold(4096)  # type: ignore[attr-defined]
+
+
+def _unload(name: str) -> None:
+    """A board has no room for the code of a round and of its conclusion at once, so each is loaded only when needed."""
+    if _ON_BOARD:
+        del sys.modules["motekin_node." + name]
+        delattr(sys.modules["motekin_node"], name)
+        gc.collect()
 
 
 class Describer:
@@ -68,8 +84,8 @@ class Describer:
         found = [struct.unpack_from(PLAN, plans, at) for at in range(0, len(plans) - PLAN_BYTES + 1, PLAN_BYTES)]
         node_id = self._node.id
         own = [plan for plan in found if plan[1] == node_id >> 8 and plan[2] > node_id & 255]
-        if own:
-            self.plans = sorted(plan for plan in own if plan[0] != self._joined_s)
+        # A beacon may list only some of them. A cell has at most two ahead: a survey, and the round itself.
+        self.plans = sorted({plan for plan in self.plans + own if plan[0] != self._joined_s})[-2:]
 
     def start(self, origin_ms: int, now_ms: int) -> None:
         """Joins the first of the plans."""
@@ -80,14 +96,22 @@ class Describer:
             self._window, self._opened_ms = window, now_ms
         survey = cycles > 127
         if frame_bytes <= self._radio.max_frame_bytes and (any(self._node.labels) or not survey):
-            plan = Plan(self._radio, start_s, cell, nodes, relays, frame_bytes, cycles & 127, survey)
-            self.round = self._node.join(plan, origin_ms, now_ms)
+            from .kin import KinRound
+            from .plan import Plan
 
-    def finish(self, pause: "Callable[[], None]", judge: "Callable") -> None:
+            plan = Plan(self._radio, start_s, cell, nodes, relays, frame_bytes, cycles & 127, survey)
+            self.round = self._node.join(KinRound, plan, origin_ms, now_ms)
+
+    def finish(self, pause: "Callable[[], None]", judge: "Callable | None") -> None:
         """Concludes the round that has just ended, and lets go of its memory."""
-        ended, self.round = self.round, None
-        if ended and not ended.plan.survey:
-            self.set_names({key & 15: found.label for key, found in ended.verdicts(pause, judge).items()})
+        evidence = self.round.evidence() if self.round and not self.round.plan.survey else None
+        self.round = None
+        _unload("kin")
+        if evidence:
+            from .verdict import conclude
+
+            self.set_names({key & 15: found.label for key, found in conclude(evidence, pause, judge).items()})
+            _unload("verdict")
 
     def names(self) -> list[bytes]:
         """What the node takes each channel to measure; b"" where it does not know."""
@@ -100,14 +124,17 @@ class Describer:
         sketches = [sketcher.sketch() if sketched else None for sketcher in node.sketchers]
         if sketched and not any(sketches):
             return False
-        table = Table(1, KinRound.SKETCH_BYTES)
+        bodies = [b""]
         for channel, sketch in enumerate(sketches):
-            table.put(0, len(sketches), channel, node.labels[channel], sketch)
-        bodies = []
-        left = table.held(0)
-        while left:
-            runs, sent = table.encode(0, left, self._room)
-            bodies.append(bytes(runs))
-            left &= ~sent
+            label = node.labels[channel]
+            # A table's run of one record, in slot 0. The table's own code is not loaded between rounds.
+            run = (
+                bytes((0, len(sketches) - 1 << 4 | channel, len(label) | (0 if sketch else BLANK)))
+                + label
+                + (sketch or b"")
+            )
+            if len(bodies[-1]) + len(run) > self._room:
+                bodies.append(b"")
+            bodies[-1] += run
         self._outbox.post(frame.STREAMS, bodies)
         return True

@@ -2,6 +2,8 @@
 
 The driver calls `receive` with each frame and `poll` at `deadline_ms()`, sends at once what `poll` returns unless
 `send_by_ms` has passed, and keeps the radio receiving only while `listening` is set.
+
+To fit a board, the firmware is passed through `motekin.linker.link` before it is compiled.
 """
 
 import struct
@@ -11,7 +13,6 @@ from . import frame
 from .backlog import Backlog
 from .beacon import SET_LABEL, SET_NAME, SET_OUTPUT, names_digest
 from .describer import Describer
-from .infer import infer
 from .node import Node
 from .outbox import Outbox
 from .region import DutyCycle, Radio
@@ -34,7 +35,7 @@ _JUMP_SPREAD_MS = 4000
 
 
 class Device:
-    judge = staticmethod(infer)  # a host that runs many devices may put a caching `infer` here
+    judge: "Callable | None" = None  # a host that runs many devices may put a caching `infer` here
 
     def __init__(
         self,

@@ -7,16 +7,16 @@ on them takes a few four-byte frames.
 from hashlib import sha256
 
 from . import frame, metric, sketch
-from .infer import NO_OWNER, infer
 from .negotiation import Negotiation, offered_weights
 from .plan import Plan
 from .region import DutyCycle
 from .round import Round
-from .verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from .verdict import Verdict
 
 
 class KinRound(Round):
@@ -38,36 +38,15 @@ class KinRound(Round):
         labels = [self.table.record(key >> 4, key & 15)[0] for key in self.table.keys(labelled_only=True)]
         return metric.blend(self.learned_weights(), len(labels), len(set(labels)))
 
-    def verdicts(self, pause: "Callable[[], None] | None" = None, judge: "Callable" = infer) -> dict[int, Verdict]:
-        """The verdict on each of this node's streams that has a sketch, by table key.
-
-        On a board this takes seconds, and calls `pause` often enough to feed a watchdog. A host that runs many nodes
-        passes a caching `infer` as `judge`.
-        """
+    def evidence(self) -> tuple:
+        """All that `conclude` needs, so that a board can let go of the round first."""
         keys = self.table.keys()
-        sketches, kinds, labels = self.table.columns(keys)
-        owners = bytes(key >> 4 if key >> 4 < self.plan.nodes else NO_OWNER for key in keys)
-        found = judge(sketches, kinds, owners, self.weights(), pause)
+        return (keys, self.slots, self.plan.nodes, self.weights()) + self.table.columns(keys)
 
-        def key_of(row: int) -> int:
-            return keys[row] if row >= 0 else -1
+    def verdicts(self, judge: "Callable | None" = None) -> "dict[int, Verdict]":
+        from .verdict import conclude
 
-        return {
-            key: Verdict(
-                labels[found.kind[row]],
-                found.reason[row],
-                found.confidence[row],
-                bool(found.core[row]),
-                key_of(found.cluster[row]),
-                key_of(found.kin[row]),
-                found.kin_distance[row],
-                key_of(found.rival[row]),
-                found.rival_distance[row],
-                labels[found.doubt[row]],
-            )
-            for row, key in enumerate(keys)
-            if key >> 4 in self.slots
-        }
+        return conclude(self.evidence(), None, judge)
 
     def _hear(self, kind: int, slot: int, body: bytes) -> None:
         if kind != frame.OFFER:

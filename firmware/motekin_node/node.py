@@ -1,15 +1,19 @@
 """One device's self-description: it sketches its channels over a window, then joins rounds with those sketches."""
 
 from .frame import Key
-from .kin import KinRound
-from .plan import Plan
 from .region import DutyCycle
+from .sketch import Sketcher
 from .table import LABEL_BYTES, MAX_CHANNELS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .kin import KinRound
+    from .plan import Plan
 
 
 class Node:
     def __init__(
-        self, node_id: int, key: Key, duty: DutyCycle, labels: list[bytes], method: "type[KinRound]" = KinRound
+        self, node_id: int, key: Key, duty: DutyCycle, labels: list[bytes], sketcher: "type[Sketcher]" = Sketcher
     ) -> None:
         """`labels` has what a person said that each channel measures, or b"". Inferred names never go here."""
         if not 1 <= len(labels) <= MAX_CHANNELS or max(map(len, labels)) > LABEL_BYTES:
@@ -17,10 +21,10 @@ class Node:
         self.id = node_id
         self.labels = labels
         self.sketches: list[bytes | None] = [None] * len(labels)  # of the last window that was closed
-        self.sketchers = [method.Sketcher() for _ in labels]  # of the open one: `add(time_s, value)` takes a sample
+        self.sketchers = [sketcher() for _ in labels]  # of the open one: `add(time_s, value)` takes a sample
         self._key = key
         self._duty = duty
-        self._method = method
+        self._sketcher = sketcher
 
     def close_window(self) -> None:
         """Freezes the sketches and starts the next window. A channel with too few samples so far goes on collecting."""
@@ -28,11 +32,11 @@ class Node:
             sketch = sketcher.sketch()
             if sketch:
                 self.sketches[channel] = sketch
-                self.sketchers[channel] = self._method.Sketcher()
+                self.sketchers[channel] = self._sketcher()
 
-    def join(self, plan: Plan, origin_ms: int, now_ms: int) -> KinRound:
+    def join(self, method: "type[KinRound]", plan: "Plan", origin_ms: int, now_ms: int) -> "KinRound":
         """Enters the round that starts, or started, at `origin_ms`."""
         records = [
             (label, sketch if label or not plan.survey else None) for label, sketch in zip(self.labels, self.sketches)
         ]
-        return self._method(plan, self._key, self._duty, {self.id & 255: records}, origin_ms, now_ms)
+        return method(plan, self._key, self._duty, {self.id & 255: records}, origin_ms, now_ms)

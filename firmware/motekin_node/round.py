@@ -160,9 +160,10 @@ class Round:
         if plan.survey or not may_ask:
             return None
         speech = self._speak(slot, room) if self._sharing.complete() else None
-        if speech is None and quiet and self._witnesses < _WITNESSES:
-            speech = frame.STATUS, self.state()
-        self._witnesses = 0
+        if slot == self.slots[0]:  # a gateway has many slots, and is one witness
+            if speech is None and quiet and self._witnesses < _WITNESSES:
+                speech = frame.STATUS, self.state()
+            self._witnesses = 0
         return speech
 
     def _hear(self, kind: int, slot: int, body: bytes) -> None:

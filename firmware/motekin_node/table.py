@@ -18,7 +18,7 @@ RELAYED_STREAMS = 96
 MAX_KINDS = 255
 
 _MORE = 0x80
-_BLANK = 0x40
+BLANK = 0x40
 
 
 def bundle_bytes(labels: list[bytes], sketch_bytes: int) -> int:
@@ -105,7 +105,7 @@ class Table:
             label, sketch = self.record(slot, channel)
             follows = sent << 1 >> channel & 1
             head = b"" if follows else bytes((slot, (self._count[slot] - 1) << 4 | channel))
-            record = bytes((len(label) | (0 if sketch else _BLANK),)) + label + (sketch or b"")
+            record = bytes((len(label) | (0 if sketch else BLANK),)) + label + (sketch or b"")
             if len(runs) + len(head) + len(record) > room:
                 break
             if follows:
@@ -126,7 +126,7 @@ class Table:
             while lead & _MORE:
                 lead = body[at]
                 start = at + 1 + (lead & 15)
-                end = start if lead & _BLANK else start + self.sketch_bytes
+                end = start if lead & BLANK else start + self.sketch_bytes
                 if end > len(body) or channel >= count or slot >= len(self._count):
                     raise IndexError
                 records.append((slot, count, channel, body[at + 1 : start], body[start:end] or None))

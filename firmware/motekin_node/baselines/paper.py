@@ -55,7 +55,7 @@ class PaperRound(Round):
         """A core point has at least this many points within the radius, itself included."""
         return max(2, len(self.points) * (2 * self.radius() / UNIT) ** len(self.FEATURES))
 
-    def verdicts(self, pause: object = None, judge: object = None) -> dict[int, Verdict]:
+    def verdicts(self, judge: object = None) -> dict[int, Verdict]:
         self._check_cores()
         weights = self.weights()
         votes: dict[int, list[bytes]] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,10 +54,10 @@ def describe(
 
     with terminal.progress() as progress:
         result = run(readings, labels, method=method, loss=loss, seed=seed, region=region, sf=sf, progress=progress)
-    _write(result, out, out_format, report)
-    if as_json:
-        terminal.show_json(result.to_json())
-        return
+    _finish(result, out, out_format, report, None if as_json else _show_streams)
+
+
+def _show_streams(result: Result) -> None:
     terminal.show_table(
         ("device", "channel", "quantity", "unit", "status", "cluster", "confidence", "why"),
         (
@@ -64,7 +65,6 @@ def describe(
             for s in result.streams
         ),
     )
-    _show_summary(result)
 
 
 def simulate(
@@ -81,10 +81,10 @@ def simulate(
 
     with terminal.progress() as progress:
         result = run(scenario, method=method, seed=seed, progress=progress)
-    _write(result, out, out_format, report)
-    if as_json:
-        terminal.show_json(result.to_json())
-        return
+    _finish(result, out, out_format, report, None if as_json else _show_nodes)
+
+
+def _show_nodes(result: Result) -> None:
     measures = {
         device.name: ", ".join(
             (channel.quantity or "?") + "*" * (channel.status == "given") for channel in device.channels
@@ -98,10 +98,12 @@ def simulate(
             for n in result.nodes
         ),
     )
-    _show_summary(result)
 
 
-def _write(result: Result, out: Path | None, out_format: Format, report: Path | None) -> None:
+def _finish(
+    result: Result, out: Path | None, out_format: Format, report: Path | None, table: Callable[[Result], None] | None
+) -> None:
+    """Writes the files asked for, then prints `table` and a summary, or without a table the JSON."""
     for message in result.messages:
         terminal.say(message)
     if out:
@@ -115,6 +117,11 @@ def _write(result: Result, out: Path | None, out_format: Format, report: Path | 
 
         write_report(result, report)
         terminal.say(f"Wrote {report}")
+    if table:
+        table(result)
+        _show_summary(result)
+    else:
+        terminal.show_json(result.to_json())
 
 
 def _percent(share: float | None) -> str:

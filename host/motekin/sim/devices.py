@@ -87,7 +87,7 @@ class SimulatedNode:
             lambda: None,
             self.station.clock_ms(channel.now_ms),
         )
-        self.device.judge = shared_infer  # type: ignore[assignment]
+        self.device.judge = shared_infer
         channel.switch(self.station, self.device)
 
     def power_off(self) -> None:

@@ -89,7 +89,7 @@ class Site:
             progress("On the air", number + 1, len(self.cells))
 
     def _boot(self, index: int, node_id: int) -> Node:
-        return Node(node_id, self._key, self._duties[index], self.motes[index].labels, self.method)
+        return Node(node_id, self._key, self._duties[index], self.motes[index].labels, self.method.Sketcher)
 
     def _sample(self, index: int, node_id: int) -> None:
         node = self.nodes[index] = self._boot(index, node_id)
@@ -118,7 +118,7 @@ class Site:
         station = self.stations[index]
         error_ms = int(self._rng.integers(-_SYNC_ERROR_MS, _SYNC_ERROR_MS + 1))
         now_ms = station.clock_ms(self.channel.now_ms) + error_ms
-        self.channel.switch(station, node.join(plan, station.clock_ms(origin_ms) + error_ms, now_ms))
+        self.channel.switch(station, node.join(self.method, plan, station.clock_ms(origin_ms) + error_ms, now_ms))
 
     def _survey(self, number: int) -> list[tuple[tuple[int, int], cells.Record]]:
         """The labelled streams that the gateway hears in a cell: each one's mote and channel, and its record."""
