@@ -8,11 +8,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-CORE_RADIUS = 290
+CORE_RADIUS = 290  # a core point has two neighbours this near
 
-_LONGEST = 390
-_SHARED = 300
-_GAP = 2
+_LONGEST = 390  # no longer link merges clusters
+_SHARED = 300  # how much longer a link counts if every device of one cluster is in the other too
 
 
 def cluster(forest: Forest, named: bytearray, owners: bytes, pause: "Callable[[], object]") -> "array[int]":
@@ -47,5 +46,5 @@ def _belong(length: int, sides: list[list[int]], inner: int, owners: bytes) -> b
     """
     smaller = min(len(side) for side in sides)
     shared = len({owners[row] for row in sides[0]} & {owners[row] for row in sides[1]} - {NO_OWNER})
-    gap = max(0, length - inner) * (smaller - 1) // (smaller + _GAP)
+    gap = max(0, length - inner) * (smaller - 1) // (smaller + 2)
     return length + gap + _SHARED * shared // (smaller + 1) <= _LONGEST

@@ -6,7 +6,7 @@ all (its fit), and more like it than like any other (its lead). Both are log-odd
 
 from .clusters import CORE_RADIUS, cluster
 from .forest import FAR, NO_OWNER, Forest, filled
-from .metric import parts
+from .metric import WEIGHT_TOTAL, parts
 from .sketch import SKETCH_BYTES
 
 TYPE_CHECKING = False
@@ -45,7 +45,7 @@ def infer(
         a *= SKETCH_BYTES
         b *= SKETCH_BYTES
         found = parts(sketches[a : a + SKETCH_BYTES], sketches[b : b + SKETCH_BYTES])
-        return sum([weight * part for weight, part in zip(weights, found)]) >> 15
+        return sum([weight * part for weight, part in zip(weights, found)]) // WEIGHT_TOTAL
 
     return _Inference(len(kinds), owners, distance, pause or (lambda: None)).run(kinds)
 
@@ -157,7 +157,8 @@ class _Inference:
         cover = 16 * sum([forest.kind[row] == kind and not forest.clash[row] for row in local])
         cover //= len({owners[row] for row in local}) or 1
         shared = sum([owners.count(bytes((device,))) > 1 for device in vacant])
-        reach += _VACANT * shared * cover * cover // (256 * (size + 2))
+        if size > 1:  # a lone stream in a free place may as well be the site's one odd sensor
+            reach += _VACANT * shared * cover * cover // (256 * (size + 2))
         return reach - _CROWDED * len(devices - vacant) * self._exclusive(kind, set(group)) // (16 * (size + 1))
 
     def _exclusive(self, kind: int, left_out: set[int]) -> int:

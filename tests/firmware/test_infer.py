@@ -1,17 +1,164 @@
-import random
+from pathlib import Path
 
-from motekin_node.infer import infer
-from motekin_node.metric import PRIOR
-from motekin_node.sketch import Sketcher
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from motekin_node.infer import AMBIGUOUS, GIVEN, NEAR, NO_LABELS, NO_OWNER, SPREAD, STRANGER, infer
+from motekin_node.metric import PRIOR, WEIGHT_TOTAL, parts
+from motekin_node.sketch import SKETCH_BYTES
+from streams import KINDS, readings, sketch_of, table_of
+
+FOUR = ["temperature", "humidity", "co2", "voltage"]
+SITE = table_of(FOUR * 10)
+TRUTH = [1, 2, 3, 4] * 10
+BY_DEVICE = [row // 4 for row in range(40)]
+LAYOUTS = {"a device has one of each": BY_DEVICE, "a device each": range(40), "loggers": TRUTH, "one device": [0] * 40}
 
 
-def test_one_label_a_kind_names_the_rest():
-    rng = random.Random(0)
-    table = b""
-    for level, noise in [(21, 0.1)] * 5 + [(600, 9)] * 5:
-        sketcher = Sketcher()
-        for time_s in range(200):
-            sketcher.add(time_s, round(rng.gauss(level, noise), 2))
-        table += sketcher.sketch()
-    verdicts = infer(table, bytes([1, 0, 0, 0, 0, 2, 0, 0, 0, 0]), bytes(range(10)), PRIOR)
-    assert list(verdicts.kind) == [1] * 5 + [2] * 5
+def judge(table, labels, owners=None, pause=None):
+    rows = len(table) // SKETCH_BYTES
+    return infer(
+        table, bytes(labels).ljust(rows, b"\0"), bytes(range(rows) if owners is None else owners), PRIOR, pause
+    )
+
+
+@pytest.mark.parametrize("labelled", [4, 12])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_few_labels_name_the_rest(layout, labelled):
+    found = judge(SITE, TRUTH[:labelled], LAYOUTS[layout])
+    assert list(found.kind) == TRUTH
+    assert list(found.cluster) == [0, 1, 2, 3] * 10
+    assert set(found.reason[:labelled]) == {GIVEN}
+    assert set(found.reason[labelled:]) <= {NEAR, SPREAD}
+    assert set(found.confidence[:labelled]) == {100}
+    assert all(80 <= confidence < 100 for confidence in found.confidence[labelled:])
+    assert not any(found.doubt)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_no_labels_gives_one_cluster_a_kind(layout):
+    found = judge(SITE, [], LAYOUTS[layout])
+    assert list(found.cluster) == [0, 1, 2, 3] * 10
+    assert (set(found.kind), set(found.reason), set(found.kin), set(found.core)) == ({0}, {NO_LABELS}, {-1}, {1})
+
+
+@pytest.mark.parametrize("labels", [[1], [1, 0, 3, 4] * 2])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_kind_without_labels_stays_an_unknown_cluster(layout, labels):
+    found = judge(SITE, labels, LAYOUTS[layout])
+    assert list(found.kind) == [kind if kind in labels else 0 for kind in TRUTH]
+    assert {(found.reason[row], found.confidence[row], found.cluster[row]) for row in range(1, 40, 4)} == {
+        (STRANGER, 0, 1)
+    }
+
+
+@pytest.mark.parametrize("odd", ["pressure", "soil"])
+def test_one_odd_sensor_is_not_named_for_the_kind_its_device_lacks(odd):
+    found = judge(table_of([*(FOUR * 10)[:-1], odd]), TRUTH[:8], BY_DEVICE)
+    assert (found.kind[39], found.reason[39], found.cluster[39], found.core[39]) == (0, STRANGER, -1, 0)
+
+
+@pytest.mark.parametrize("labelled", [1, 6])
+@pytest.mark.parametrize(("probes", "devices"), [(2, 12), (4, 6), (16, 1)])
+def test_several_probes_of_a_kind_on_one_device_are_all_named(probes, devices, labelled):
+    table = table_of((["temperature"] + ["soil"] * probes) * devices)
+    truth = ([1] + [2] * probes) * devices
+    found = judge(table, truth[: 1 + labelled], [row // (probes + 1) for row in range(len(truth))])
+    assert list(found.kind) == truth
+
+
+def test_one_device_with_a_second_thermometer_gets_both_named():
+    assert judge(table_of([*FOUR * 10, "temperature"]), TRUTH[:8], [*BY_DEVICE, 9]).kind[40] == 1
+
+
+def test_labels_relayed_from_another_cell_name_this_one():
+    assert list(judge(SITE, TRUTH[:8], [NO_OWNER] * 8 + BY_DEVICE[8:]).kind) == TRUTH
+
+
+def test_a_name_spreads_along_a_chain_of_kin():
+    table = b"".join(sketch_of([value * 1.15**step for value in readings("co2", 1)]) for step in range(8))
+    found = judge(table, [1])
+    assert set(found.kind) == {1}
+    assert (found.reason[1], found.reason[7]) == (NEAR, SPREAD)
+    assert found.confidence[1] > found.confidence[7]
+
+
+def test_a_wrong_label_is_kept_and_doubted_and_does_not_spread():
+    labels = TRUTH[:12]
+    labels[4] = 3
+    found = judge(SITE, labels, BY_DEVICE)
+    assert list(found.kind) == labels + TRUTH[12:]
+    assert {row: kind for row, kind in enumerate(found.doubt) if kind} == {4: 1}
+
+
+@pytest.mark.parametrize("owners", [range(6), [0, 1, 2, 2, 3, 3]])
+def test_identical_streams_under_two_labels_are_ambiguous(owners):
+    found = judge(sketch_of([0] * 20) * 6, [1, 2], owners)
+    assert list(found.kind) == [1, 2, 0, 0, 0, 0]
+    assert set(found.reason[2:]) == {AMBIGUOUS}
+
+
+def test_a_labelled_channel_of_the_same_device_settles_a_tie():
+    labels = [1, 2] * 4 + [1, 0]
+    assert judge(sketch_of([0] * 20) * 10, labels, [row // 2 for row in range(10)]).kind[9] == 2
+
+
+def test_kin_and_rival_are_the_nearest_labels():
+    labels = [1, 0, 3, 4] * 3
+    found = judge(SITE, labels, BY_DEVICE)
+    sketches = [SITE[start : start + SKETCH_BYTES] for start in range(0, len(SITE), SKETCH_BYTES)]
+    for row, sketch in enumerate(sketches):
+        nearest = sorted(
+            (sum(w * part for w, part in zip(PRIOR, parts(sketch, sketches[j]), strict=True)) // WEIGHT_TOTAL, j)
+            for j, label in enumerate(labels)
+            if label and j != row
+        )
+        rival = next(pair for pair in nearest if labels[pair[1]] != labels[nearest[0][1]])
+        assert (found.kin_distance[row], found.kin[row]) == nearest[0]
+        assert (found.rival_distance[row], found.rival[row]) == rival
+
+
+def test_the_smallest_tables():
+    one = table_of(["co2"])
+    assert len(judge(b"", []).kind) == 0
+    assert (judge(one, []).reason[0], judge(one, []).cluster[0]) == (NO_LABELS, -1)
+    assert (judge(one, [7]).kind[0], judge(one, [7]).kin[0]) == (7, -1)
+    assert list(judge(one * 2, [255]).kind) == [255, 255]
+    assert list(judge(table_of(["co2", "voltage"]), [7]).kind) == [7, 0]
+
+
+def test_the_watchdog_is_fed_at_least_once_a_row():
+    calls = []
+    judge(SITE, [], pause=lambda: calls.append(1))
+    assert len(calls) >= 40
+
+
+SKETCHES = st.sampled_from([sketch_of(readings(kind, seed)) for kind in KINDS for seed in (0, 1)]) | st.binary(
+    min_size=SKETCH_BYTES, max_size=SKETCH_BYTES
+)
+
+
+@given(st.lists(st.tuples(SKETCHES, st.sampled_from([0, 0, 1, 2, 255]), st.sampled_from([0, 1, 2, NO_OWNER]))))
+def test_verdicts_are_consistent_on_any_table(rows):
+    labels = [row[1] for row in rows]
+    found = judge(b"".join(row[0] for row in rows), labels, [row[2] for row in rows])
+    for row, label in enumerate(labels):
+        kind, kin, rival, first = found.kind[row], found.kin[row], found.rival[row], found.cluster[row]
+        assert (found.reason[row] == GIVEN) == (found.confidence[row] == 100) == bool(label)
+        assert (found.reason[row] in (GIVEN, NEAR, SPREAD)) == bool(found.confidence[row]) == bool(kind)
+        assert kind == label if label else not found.doubt[row]
+        assert first == -1 or found.cluster[first] == first <= row
+        assert kin != row != rival
+        assert kin >= 0 or label or found.reason[row] == NO_LABELS
+        assert kin < 0 or labels[kin] == (kind or labels[kin]) != 0
+        assert rival < 0 or kin < 0 or labels[rival] not in (0, labels[kin])
+
+
+def test_micropython_agrees_with_cpython_on_the_largest_table_in_little_memory(micropython, capsys):
+    script = Path(__file__).parent / "scripts/largest_table.py"
+    start = f"import sys; sys.path.append({str(script.parents[2])!r}); execfile({str(script)!r})"
+    *printed, working_bytes = micropython("-c", start).splitlines()
+    exec(script.read_text(), {})
+    assert printed == capsys.readouterr().out.splitlines()
+    assert int(working_bytes) < 24_000  # a list's slots are twice as wide here as on a board
