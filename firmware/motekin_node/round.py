@@ -36,7 +36,7 @@ class Round:
         self._context = plan.number.to_bytes(4, "big")
         self._duty = duty
         self._origin_ms = origin_ms
-        self._sharing = Sharing(self.table, plan.slots)
+        self._sharing = Sharing(self.table, plan.slots, self.slots)
         for slot in self.slots:
             for channel, (label, sketch) in enumerate(bundles[slot]):
                 self.table.put(slot, len(bundles[slot]), channel, label, sketch)

@@ -1,7 +1,8 @@
 """Gets every sketch to every node of a cell, over a channel that loses frames.
 
-Each node sends its own records once. A node that lacks some asks for them, and whoever holds them and speaks next
-answers, so repair also works when the owner is dead or out of the asker's range.
+Each node sends its own records once. A node that lacks some asks for them, and their owner answers. In every third
+cycle whoever holds them and speaks next answers, so repair also works when the owner is dead or out of the asker's
+range. That is not the rule because those who miss such an answer repeat it.
 """
 
 from array import array
@@ -13,8 +14,9 @@ _ASKS = 4
 
 
 class Sharing:
-    def __init__(self, table: Table, slots: int) -> None:
+    def __init__(self, table: Table, slots: int, own: list[int]) -> None:
         self.table = table
+        self._own = own
         self.lossy = False  # some node has had to ask
         self._slots = slots
         self._owed = array("H", [0] * slots)  # channels that someone wants and nobody has sent since
@@ -58,7 +60,8 @@ class Sharing:
         wanted += [(body[at], body[at + 1] << 8 | body[at + 2]) for at in range(parts_at, len(body), 3)]
         self.lossy = True
         for slot, channels in wanted:
-            self._owed[slot] |= channels & self.table.held(slot)
+            if slot in self._own or cycle % 3 == 0:
+                self._owed[slot] |= channels & self.table.held(slot)
             if self._asked_in[slot] != cycle & 255:
                 self._asked_in[slot] = cycle & 255
                 self._asks[slot] = min(self._asks[slot] + 1, _ASKS)

@@ -1,8 +1,8 @@
 """Cutting a site into cells, and what the gateway tells each one: its timetable and other cells' labelled sketches."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from motekin_node.frame import OVERHEAD_BYTES
@@ -15,7 +15,7 @@ Record = tuple[bytes, bytes | None]  # a label and a sketch
 # Leaves an offer room for all of its constraints, however small the bundles are.
 _LEAST_FRAME_BYTES = 84
 # More examples of one label than this cost airtime and tell a cell little.
-_RELAYED_OF_A_LABEL = 12
+_EXAMPLES_OF_A_LABEL = 12
 
 
 def split(channels: Sequence[int]) -> list[range]:
@@ -33,12 +33,17 @@ def split(channels: Sequence[int]) -> list[range]:
     return cells
 
 
-def choose_relayed(labels: Sequence[bytes]) -> list[int]:
-    """Which of other cells' labelled streams to relay, by index. Labels take turns, so a rare one gets in."""
+def choose_relayed(labels: Sequence[bytes], own: Iterable[bytes]) -> list[int]:
+    """Which of other cells' labelled streams to relay, by index, to a cell whose streams have the labels `own`."""
     by_label = defaultdict(list)
     for index, label in enumerate(labels):
         by_label[label].append(index)
-    spread = [same[:: math.ceil(len(same) / _RELAYED_OF_A_LABEL)] for _, same in sorted(by_label.items())]
+    held = Counter(own)
+    spread = []
+    for label, same in sorted(by_label.items()):
+        count = min(len(same), _EXAMPLES_OF_A_LABEL - held[label])
+        spread.append([same[at * len(same) // count] for at in range(count)])
+    # Labels take turns, so that a rare one gets in.
     return [index for turn in zip_longest(*spread) for index in turn if index is not None][:RELAYED_STREAMS]
 
 

@@ -21,9 +21,14 @@ def test_a_site_that_fits_is_one_cell():
 
 def test_a_rare_label_is_relayed_however_many_others_there_are():
     labels = [bytes([65 + at % 20]) for at in range(1000)] + [b"rare"]
-    chosen = cells.choose_relayed(labels)
+    chosen = cells.choose_relayed(labels, [])
     assert len(chosen) == 96
     assert {labels[at] for at in chosen} == set(labels)
+
+
+def test_a_cell_is_sent_only_what_it_lacks():
+    labels = [b"a"] * 20 + [b"b"] * 20
+    assert [labels[at] for at in cells.choose_relayed(labels, [b"a"] * 15 + [b"b"] * 9 + [b""] * 50)] == [b"b"] * 3
 
 
 def test_long_labels_stay_apart_on_the_air():

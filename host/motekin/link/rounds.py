@@ -127,7 +127,8 @@ class Rounds:
             for channel, record in enumerate(self._records(peer))
             if record[0] and (record[1] or not sketched_only)
         ]
-        return [labelled[at] for at in cells.choose_relayed([label for _, (label, _) in labelled])]
+        own = [label for peer in self._peers.values() if peer.id >> 8 == cell for label in peer.tokens()]
+        return [labelled[at] for at in cells.choose_relayed([label for _, (label, _) in labelled], own)]
 
     def _schedule(self, time_s: int) -> None:
         memory, members = self.memory, self._members()

@@ -136,7 +136,8 @@ class Site:
 
     def _describe(self, number: int, foreign: list[tuple[tuple[int, int], cells.Record]]) -> None:
         cell = self.cells[number]
-        relayed = [foreign[at] for at in cells.choose_relayed([label for _, (label, _) in foreign])]
+        own = [label for index in cell.motes for label in self.motes[index].labels]
+        relayed = [foreign[at] for at in cells.choose_relayed([label for _, (label, _) in foreign], own)]
         relays = cells.relay_bundles(len(cell.motes), [record for _, record in relayed])
         cell.streams |= {key: stream for key, (stream, _) in zip(cells.table_keys(relays), relayed, strict=True)}
         plan = self._plan(number, relays, survey=False)

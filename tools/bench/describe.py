@@ -1,0 +1,133 @@
+"""Self-description: the methods on the Intel Lab data, airtime at 80 streams, and host time at two sizes.
+
+    .venv/bin/python tools/bench/describe.py DATA [methods] [radio] [speed]
+
+DATA holds intel/intel.csv.gz and keti/keti.csv.gz, with the columns time,device,quantity,value.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from motekin.describe import Result, describe
+from motekin.describe.methods import METHODS
+from motekin.readings import Readings, Stream, read_readings
+
+HOUR_S = 3600
+INTEL_HEALTHY_S = 15 * 24 * HOUR_S  # after this its batteries fail
+
+
+def hour(streams: list[Stream], start_s: float, prefix: str = "") -> list[Stream]:
+    """An hour of each stream that has enough readings in it, moved to a common start. Its channel is its true kind."""
+    cut = []
+    for stream in streams:
+        inside = (stream.times_s >= start_s) & (stream.times_s < start_s + HOUR_S)
+        if inside.sum() >= 12:
+            times_s = stream.times_s[inside] - start_s + 1_800_000_000
+            cut.append(Stream(prefix + stream.device, stream.channel, times_s, stream.values[inside]))
+    return cut
+
+
+def quarter(streams: list[Stream], rng: np.random.Generator) -> dict[tuple[str, str], str]:
+    labels = {}
+    for kind in sorted({stream.channel for stream in streams}):
+        keys = [stream.key for stream in streams if stream.channel == kind]
+        labels |= {keys[at]: kind for at in rng.permutation(len(keys))[: max(2, round(len(keys) / 4))]}
+    return labels
+
+
+def tally(result: Result) -> np.ndarray:
+    """Unlabelled streams named rightly, named at all, and in all."""
+    asked = [stream for stream in result.streams if stream.status != "given"]
+    return np.array([sum(s.quantity == s.channel for s in asked), sum(bool(s.quantity) for s in asked), len(asked)])
+
+
+def methods(data: Path) -> None:
+    streams = read_readings(data / "intel/intel.csv.gz").streams
+    first_s, rng, cases = min(stream.times_s[0] for stream in streams), np.random.default_rng(0), []
+    while len(cases) < 40:
+        case = hour(streams, first_s + rng.uniform(0, INTEL_HEALTHY_S))
+        if len(case) >= 16:
+            cases.append((Readings(case, []), quarter(case, rng)))
+    print("| method | precision | recall | F | airtime |\n|---|---|---|---|---|")
+    for method in METHODS:
+        results = [describe(*case, method=method) for case in cases]
+        right, named, asked = sum(map(tally, results))
+        airtime_s = np.mean([result.radio.airtime_s for result in results])
+        scores = " | ".join(f"{score:.3f}" for score in (right / named, right / asked, 2 * right / (named + asked)))
+        print(f"| `{method}` | {scores} | {airtime_s:.1f} s |")
+
+
+def radio(data: Path) -> None:
+    streams = read_readings(data / "keti/keti.csv.gz").streams
+    first_s, rng, cases = min(stream.times_s[0] for stream in streams), np.random.default_rng(0), []
+    for at in range(0, 24, 3):
+        rooms = set(rng.permutation(sorted({stream.device for stream in streams}))[:20])
+        case = hour([s for s in streams if s.device in rooms and s.channel != "pir"], first_s + at * HOUR_S)
+        cases.append((Readings(case, []), quarter(case, rng)))
+    print("| method | loss | frames | airtime (most) | negotiation | done after (most) | right of 60 | most lost |")
+    print("|---|---|---|---|---|---|---|---|")
+    for method in ("kin", "paper"):
+        lossless = None
+        for loss in (0, 0.3):
+            results = [describe(*case, method=method, loss=loss, seed=seed) for seed, case in enumerate(cases)]
+            right = np.array([tally(result)[0] for result in results])
+            lossless = right if lossless is None else lossless
+            frames, airtime_s, negotiation_s, done_s = np.array(
+                [
+                    (r.radio.frames, r.radio.airtime_s, r.radio.negotiation_airtime_s, r.radio.converged_s)
+                    for r in results
+                ]
+            ).T
+            print(
+                f"| `{method}` | {loss:.0%} | {frames.mean():.0f} | {airtime_s.mean():.1f} s ({airtime_s.max():.1f}) | "
+                f"{negotiation_s.mean():.1f} s | {done_s.mean():.0f} s ({done_s.max():.0f}) | {right.mean():.1f} | "
+                f"{(lossless - right).max()} |"
+            )
+
+
+def speed(data: Path) -> None:
+    streams = read_readings(data / "keti/keti.csv.gz").streams
+    first_s = min(stream.times_s[0] for stream in streams)
+    print(
+        "| streams | readings | cells | command, wall | command, CPU | API, CPU | right | wrong |\n" + "|---" * 8 + "|"
+    )
+    for hours in (1, 10):
+        case = [each for at in range(hours) for each in hour(streams, first_s + (9 + at) * HOUR_S, f"h{at}-")]
+        labels = quarter(case, np.random.default_rng(0))
+        with tempfile.TemporaryDirectory() as folder:
+            paths = Path(folder, "readings.csv"), Path(folder, "labels.csv")
+            columns = [{"time": s.times_s, "device": s.device, "channel": s.channel, "value": s.values} for s in case]
+            pl.concat(map(pl.DataFrame, columns)).write_csv(paths[0])
+            paths[1].write_text("device,channel,quantity\n" + "".join(f"{d},{c},{c}\n" for d, c in labels))
+            command = [sys.executable, "-m", "motekin", "describe", paths[0], "--labels", paths[1], "--json"]
+            start_s, used_s = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            cells = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["radio"]["cells"]
+            wall_s, cpu_s = (
+                time.perf_counter() - start_s,
+                sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used_s,
+            )
+        start_s = time.process_time()
+        right, named, _ = tally(describe(Readings(case, []), labels))
+        print(
+            f"| {len(case):,} | {sum(len(s.values) for s in case):,} | {cells} | {wall_s:.1f} s | {cpu_s:.1f} s | "
+            f"{time.process_time() - start_s:.1f} s | {right:,} | {named - right} |"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", default=["methods", "radio", "speed"])
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        {"methods": methods, "radio": radio, "speed": speed}[part](arguments.data)
+        print()
