@@ -23,10 +23,10 @@ def cluster(forest: Forest, named: bytearray, owners: bytes, pause: "Callable[[]
     firsts: dict[int, int] = {}
     ids = array("h", [firsts.setdefault(named[row], row) if named[row] else row for row in range(rows)])
     lengths = array("i", bytes(4 * rows))  # of the links inside each cluster
-    for key in sorted(forest.link[row] * rows + row for row in range(rows)):
+    for key in array("i", sorted(forest.link[row] * rows + row for row in range(rows) if not named[row])):
         length, row = divmod(key, rows)
         parent = forest.parent[row]
-        if parent < 0 or named[row] or named[parent] or length > _LONGEST:
+        if parent < 0 or named[parent] or length > _LONGEST:
             continue
         pause()
         sides = [[other for other in range(rows) if ids[other] == ids[end]] for end in (row, parent)]

@@ -34,7 +34,7 @@ class Forest:
         self, seeds: bytearray, owners: bytes, distance: "Callable[[int, int], int]", pause: "Callable[[], object]"
     ) -> None:
         rows = len(seeds)
-        self.order = order = array("h")
+        self.order = order = array("h", sorted(range(rows), key=lambda row: row if seeds[row] else rows + row))
         self.kind = kind = bytearray(seeds)
         self.radius = radius = filled(rows, FAR)
         nearest = filled(rows, FAR)
@@ -48,25 +48,23 @@ class Forest:
             for first, second in zip(*offers):
                 first[row], second[row] = second[row], first[row]
 
-        roots = [row for row in range(rows) if seeds[row]] or [0]
-        waiting = list(range(rows))
         best = 0
-        while waiting:
+        for joined in range(rows):  # the rest of `order` is waiting
             pause()
-            if roots:
-                row = roots.pop(0)
+            row = order[joined]
+            if seeds[row] or not joined:
                 parent[row] = -1
             else:
-                row = best
+                order[best], order[joined] = row, order[best]
+                row = order[joined]
                 if next_link[row] + _TAKEN * next_clash[row] < link[row] + _TAKEN * clash[row]:
                     swap_offers(row)
                 kind[row] = kind[parent[row]]
-            waiting.remove(row)
-            order.append(row)
-            holders = [owners[each] for each in order if kind[each] == kind[row] > 0 and owners[each] != NO_OWNER]
-            clash[row] = holders.count(owners[row]) > 1
-            taken, least = set(holders), 2 * FAR
-            for other in waiting:
+            holders = [owners[each] for each in order[: joined + 1] if kind[each] == kind[row] > 0]
+            clash[row] = owners[row] != NO_OWNER and holders.count(owners[row]) > 1
+            taken, least = set(holders) - {NO_OWNER}, 2 * FAR
+            for place in range(joined + 1, rows):
+                other = order[place]
                 length = distance(row, other)
                 for end in (row, other):
                     if length < radius[end]:
@@ -84,4 +82,4 @@ class Forest:
                     next_clash[other] = owners[other] in taken
                 cost = min(link[other] + _TAKEN * clash[other], next_link[other] + _TAKEN * next_clash[other])
                 if cost < least:
-                    best, least = other, cost
+                    best, least = place, cost

@@ -4,6 +4,8 @@ The forest gives each stream a candidate kind. The stream takes it if it passes 
 all (its fit), and more like it than like any other (its lead). Both are log-odds in units of distance, 60 to one.
 """
 
+from array import array
+
 from .clusters import CORE_RADIUS, cluster
 from .forest import FAR, NO_OWNER, Forest, filled
 from .metric import WEIGHT_TOTAL, parts
@@ -18,7 +20,7 @@ GIVEN, NEAR, SPREAD, STRANGER, AMBIGUOUS, NO_LABELS = range(6)
 _LEAST_CONFIDENCE = 72
 _LOGISTIC = b"\x32\x3e\x49\x52\x58\x5c\x5f\x61\x62\x63\x64"  # percent at log-odds of 0, 1/2, 1 ...
 _CLEAR = 110  # a difference of distances that is beyond chance
-_REACH = 370  # the distance at which kinship with the tightest of kinds is an even bet
+_REACH = 385  # the distance at which kinship with the tightest of kinds is an even bet
 _USUAL_RADIUS = 150  # counts as one more label, so that a lone label does not set its kind's spread
 _VACANT = 500  # the most that a group gains by filling places that its devices have free
 _CROWDED = 600  # the most that it loses by doubling places that are taken
@@ -61,19 +63,14 @@ class _Inference:
     ) -> None:
         self.owners, self.distance, self.pause = owners, distance, pause
         self.rows = range(rows)
+        self.local = array("h", [row for row in self.rows if owners[row] != NO_OWNER])
         self.out = Verdicts(rows)
         self.away, self.lead = filled(rows, 0), filled(rows, 0)
 
     def run(self, kinds: bytes) -> Verdicts:
         out, rows = self.out, self.rows
-        # A label that lies among another kind's, far from its own, is judged like an unlabelled stream.
         self.seeds = seeds = bytearray(kinds)
-        for row in rows:
-            if kinds[row]:
-                self._survey(row, kinds[row], kinds)
-                away, lead = self.away[row], self.lead[row]
-                if away < FAR and lead < -_CLEAR and away + lead < CORE_RADIUS:
-                    seeds[row] = 0
+        self.confusion = self._check_labels(kinds)
         self.forest = forest = Forest(seeds, self.owners, self.distance, self.pause)
         heads = filled(len(rows), -1)  # a group is all that hangs by shorter links from one long link, its head
         for row in forest.order:
@@ -95,6 +92,24 @@ class _Inference:
             if not out.kind[row] or seeds[row] != kinds[row]:
                 self._survey(row, out.kind[row], kinds)
         return out
+
+    def _check_labels(self, kinds: bytes) -> int:
+        """The percentage of labels that the others would misname: how far a lead can be trusted on this site.
+
+        A label that lies among another kind's, far from its own, stops being a seed and is judged like the unlabelled.
+        """
+        tried, confused = 2, 30  # before any evidence, 15%
+        for row in self.rows:
+            if kinds[row]:
+                self._survey(row, kinds[row], kinds)
+                away, lead = self.away[row], self.lead[row]
+                if away < FAR:
+                    tried += 1
+                    if lead < -_CLEAR and away + lead < CORE_RADIUS:
+                        self.seeds[row] = 0
+                    if lead < 0 and away + lead < _REACH:
+                        confused += 100
+        return confused // tried
 
     def _survey(self, row: int, kind: int, labels: "bytes | bytearray") -> None:
         """Finds a row's kin and rival, how far `away` the kind is, and its `lead`. Kind 0 means the nearest.
@@ -124,11 +139,11 @@ class _Inference:
         self.pause()
         out, forest, size = self.out, self.forest, len(group)
         fit = self._fit(head, group) - sum([self.away[row] for row in group]) * 3 // (4 * size)
-        lead = sum([self.lead[row] for row in group]) // size - 30
+        lead = sum([self.lead[row] for row in group]) // size
         for row in group:
             own_fit = fit - self.away[row] // 4
-            own_lead = (lead + self.lead[row] - 30) // 2
-            own_lead += max(-_CLEAR, min(_CLEAR, forest.next_link[row] - forest.link[row]))
+            own_lead = (lead + self.lead[row]) // 2 + 2 * (15 - self.confusion)
+            own_lead += max(-_CLEAR, min(_CLEAR, forest.next_link[row] - forest.link[row])) // 4
             if own_lead < 300:
                 own_lead += self._elimination(row)
             confidence = min(99, _percent(own_fit) * _percent(own_lead) // 100)
@@ -146,7 +161,7 @@ class _Inference:
         radii = [min(forest.radius[row], CORE_RADIUS) for row in self.rows if self.seeds[row] == kind]
         reach = _REACH + (sum(radii) + _USUAL_RADIUS) * 7 // (10 * len(radii) + 10)
         # A group set apart by a gap is suspect, the more so the more labels one of its size should have held.
-        local = [row for row in self.rows if owners[row] != NO_OWNER]
+        local = self.local
         if size > 1:
             gap = (forest.link[head] * size - sum([forest.link[row] for row in group])) // (size - 1)
             expected = 2 * (size - 1) * sum([self.seeds[row] > 0 for row in local])
@@ -165,10 +180,9 @@ class _Inference:
         """How surely a device has only one stream of a kind, 0 to 16, going by that kind's plain members."""
         clashes = [
             self.forest.clash[row]
-            for row in self.rows
+            for row in self.local
             if self.forest.kind[row] == kind
             and (self.seeds[row] or self.away[row] < CORE_RADIUS)
-            and self.owners[row] != NO_OWNER
             and row not in left_out
         ]
         return max(0, 16 * (len(clashes) - 3 * sum(clashes)) // (len(clashes) + 1))
@@ -179,4 +193,4 @@ class _Inference:
         for other in self.rows:
             if self.owners[other] == self.owners[row] != NO_OWNER and self.forest.kind[other] == rival:
                 lead = max(lead, _CLEAR if self.seeds[other] else min(_CLEAR, self.lead[other]))
-        return lead and lead * self._exclusive(rival, set()) // 4
+        return lead and lead * self._exclusive(rival, set()) * max(0, 50 - self.confusion) // 300

@@ -161,4 +161,4 @@ def test_micropython_agrees_with_cpython_on_the_largest_table_in_little_memory(m
     *printed, working_bytes = micropython("-c", start).splitlines()
     exec(script.read_text(), {})
     assert printed == capsys.readouterr().out.splitlines()
-    assert int(working_bytes) < 24_000  # a list's slots are twice as wide here as on a board
+    assert int(working_bytes) < 20_480  # and less on a board, whose pointers are half as wide
