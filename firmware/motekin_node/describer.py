@@ -25,14 +25,6 @@ if _ON_BOARD:
     gc.threshold(4096)  # type: ignore[attr-defined]
 
 
-def _unload(name: str) -> None:
-    """A board has no room for the code of a round and of its conclusion at once, so each is loaded only when needed."""
-    if _ON_BOARD:
-        del sys.modules["motekin_node." + name]
-        delattr(sys.modules["motekin_node"], name)
-        gc.collect()
-
-
 class Describer:
     def __init__(self, node: Node, radio: Radio, state: State, outbox: Outbox, settle_s: int, now_ms: int) -> None:
         """A window shorter than `settle_s` says too little to be judged."""
@@ -105,13 +97,22 @@ class Describer:
     def finish(self, pause: "Callable[[], None]", judge: "Callable | None") -> None:
         """Concludes the round that has just ended, and lets go of its memory."""
         evidence = self.round.evidence() if self.round and not self.round.plan.survey else None
-        self.round = None
-        _unload("kin")
+        self.abandon()
         if evidence:
             from .verdict import conclude
 
             self.set_names({key & 15: found.label for key, found in conclude(evidence, pause, judge).items()})
-            _unload("verdict")
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Lets go of a round and its code. A node that has to, for want of memory, gets its names from the gateway."""
+        self.round = None
+        if _ON_BOARD:
+            # A board has no room for the code of a round and of its conclusion at once, so each is loaded when needed.
+            for name in ("kin", "verdict"):
+                if sys.modules.pop("motekin_node." + name, None):
+                    delattr(sys.modules["motekin_node"], name)
+            gc.collect()
 
     def names(self) -> list[bytes]:
         """What the node takes each channel to measure; b"" where it does not know."""

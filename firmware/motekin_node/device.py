@@ -101,14 +101,21 @@ class Device:
         elif kind == frame.COMMAND and node_id == self.id:
             self._obey(self.uplink.hear_command(data), now_ms)
         elif self.describer.round:
-            self.describer.round.receive(data, now_ms)
+            try:
+                self.describer.round.receive(data, now_ms)
+            except MemoryError:
+                self.describer.abandon()
         self._plan_listening(now_ms)
 
     def poll(self, now_ms: int) -> bytes | None:
         """Does what is due, and returns the frame to send now, if any."""
         if now_ms < self._sending_until_ms:
             return None
-        data = self._poll_round(now_ms)
+        try:
+            data = self._poll_round(now_ms)
+        except MemoryError:
+            data = None
+            self.describer.abandon()
         if data is None and 1000 * self._sample_s - self._offset_ms <= now_ms:
             self._sample(now_ms)  # probes can be slow, so whatever else is due waits for a fresh `now_ms`
         elif data is None:
@@ -150,7 +157,7 @@ class Device:
         if not describer.round.listening:
             describer.finish(self._pause, self.judge)
             self._post_health()
-            # The whole cell finishes together, and its last node a cycle later.
+            # The whole cell finishes together.
             self.uplink.send_at_ms = now_ms + self.uplink.draw(min(self._delay_ms, 10 * self.uplink.timing.period_ms))
         return data
 

@@ -25,11 +25,11 @@ class Margins:
         self.kinds = kinds
         # At most `worst` + len(FEATURES) constraints bind an optimum, and they must fit one frame.
         self.worst = max(1, min(len(kinds) // 4, _MOST_WORST, most_constraints - len(FEATURES)))
-        self._sketches = bytes(sketches)
+        self._sketches = sketches
         self._partners = array("h", [-1] * len(kinds))
 
     def _sketch(self, row: int) -> bytes:
-        return self._sketches[row * SKETCH_BYTES : (row + 1) * SKETCH_BYTES]
+        return bytes(self._sketches[row * SKETCH_BYTES : (row + 1) * SKETCH_BYTES])
 
     def _nearest(self, row: int, weights: "tuple[int, ...]", same_kind: bool) -> int:
         own, kind = self._sketch(row), self.kinds[row]

@@ -17,6 +17,7 @@ CELL_STREAMS = 256
 RELAYED_STREAMS = 96
 MAX_KINDS = 255
 
+_PAGE_ROWS = 32
 _MORE = 0x80
 BLANK = 0x40
 
@@ -37,8 +38,9 @@ class Table:
         self._count = bytearray(slots)
         self._held = array("H", [0] * slots)  # a bit a channel
         self._judged = array("H", [0] * slots)  # those of them that have a sketch
-        # One small buffer a bundle (a kind and a sketch a channel): a board's heap has no large free block.
-        self._bundles: list = [None] * slots
+        # A kind and a sketch a stream, in pages: a board's heap has neither a large free block nor room for many small.
+        self._pages: list[bytearray] = []
+        self._first = array("h", [-1] * slots)  # each bundle's first row; -1 if there was no room for it
         self._streams = 0
         self._digested = -1
         self._digests = (b"", b"")
@@ -56,25 +58,29 @@ class Table:
         return any(self.record(slot, channel)[0] for channel in range(self._count[slot]))
 
     def record(self, slot: int, channel: int) -> tuple[bytes, bytes | None]:
-        bundle = self._bundles[slot]
-        if bundle is None:
+        if self._first[slot] < 0:
             return b"", None
-        at = channel * (1 + self.sketch_bytes)
-        sketch = bytes(bundle[at + 1 : at + 1 + self.sketch_bytes]) if self._judged[slot] >> channel & 1 else None
-        return self.labels[bundle[at]], sketch
+        page, at = self._place(slot, channel)
+        sketch = bytes(page[at + 1 : at + 1 + self.sketch_bytes]) if self._judged[slot] >> channel & 1 else None
+        return self.labels[page[at]], sketch
+
+    def _place(self, slot: int, channel: int) -> tuple[bytearray, int]:
+        page, row = divmod(self._first[slot] + channel, _PAGE_ROWS)
+        return self._pages[page], row * (1 + self.sketch_bytes)
 
     def put(self, slot: int, count: int, channel: int, label: bytes, sketch: bytes | None) -> bool:
         """Stores a record. False means that the table holds one that beats it, which its sender should be told."""
         if not self._count[slot]:
             self._count[slot] = count
             if self._streams + count <= CELL_STREAMS + RELAYED_STREAMS:
+                self._first[slot] = self._streams
                 self._streams += count
-                self._bundles[slot] = bytearray(count * (1 + self.sketch_bytes))
+                if self._streams > len(self._pages) * _PAGE_ROWS:
+                    self._pages.append(bytearray(_PAGE_ROWS * (1 + self.sketch_bytes)))
         if channel >= self._count[slot]:
             self.dropped += 1
             return True
         bit = 1 << channel
-        bundle = self._bundles[slot]
         if self._held[slot] & bit:
             # A rebooted node speaks twice. All keep the greater record, so a lost sketch returns from its peers.
             old_label, old_sketch = self.record(slot, channel)
@@ -82,15 +88,15 @@ class Table:
             if new <= old:
                 return new == old
         self._held[slot] |= bit
-        if bundle is None or (label not in self.labels and len(self.labels) > MAX_KINDS):
+        if self._first[slot] < 0 or (label not in self.labels and len(self.labels) > MAX_KINDS):
             self.dropped += 1
             return True
         if label not in self.labels:
             self.labels.append(label)
-        at = channel * (1 + self.sketch_bytes)
-        bundle[at] = self.labels.index(label)
+        page, at = self._place(slot, channel)
+        page[at] = self.labels.index(label)
         if sketch:
-            bundle[at + 1 : at + 1 + self.sketch_bytes] = sketch
+            page[at + 1 : at + 1 + self.sketch_bytes] = sketch
             self._judged[slot] |= bit
         self.version += 1
         return True
@@ -137,10 +143,9 @@ class Table:
     def keys(self, labelled_only: bool = False) -> array:
         """`slot << 4 | channel` of each stream that has a sketch, in the order that all nodes share."""
         keys = array("H")
-        stride = 1 + self.sketch_bytes
         for slot, judged in enumerate(self._judged):
             for channel in range(self._count[slot]):
-                if judged >> channel & 1 and (not labelled_only or self._bundles[slot][channel * stride]):
+                if judged >> channel & 1 and (not labelled_only or self.record(slot, channel)[0]):
                     keys.append(slot << 4 | channel)
         return keys
 

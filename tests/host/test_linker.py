@@ -9,7 +9,10 @@ SOURCES = {f"motekin_node.{path.stem}": path.read_text() for path in PACKAGE.glo
 
 
 def test_the_core_becomes_three_modules():
-    assert sorted(link(SOURCES)) == ["motekin_node.device", "motekin_node.kin", "motekin_node.verdict"]
+    linked = link(SOURCES)
+    homes = {"class Radio": "device", "class Backlog": "device", "class Margins": "kin", "def infer": "verdict"}
+    for text, home in homes.items():
+        assert [name for name, source in linked.items() if text in source] == [f"motekin_node.{home}"]
 
 
 def test_other_modules_reach_the_core_where_it_now_lives():

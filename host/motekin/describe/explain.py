@@ -33,5 +33,5 @@ class Explainer:
 def _result(key: Key, found: Explanation, cluster: int | None, core: bool, cell: int) -> StreamResult:
     known = find_quantity(found.quantity) if found.quantity else None
     nearest, runner_up = (Kin(*kin) if kin else None for kin in (found.nearest, found.runner_up))
-    named = (found.quantity, known.term if known else None, found.unit, found.status)
-    return StreamResult(*key, *named, cluster, found.confidence, found.why, nearest, runner_up, core, cell)
+    named = (found.quantity, known.term if known else None, found.unit)
+    return StreamResult(*key, *named, found.status, cluster, found.confidence, found.why, nearest, runner_up, core, cell)

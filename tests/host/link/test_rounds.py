@@ -76,3 +76,14 @@ def test_a_round_that_the_gateway_missed_is_held_again():
     site.start_gateway()
     site.run(HOUR_MS)
     assert site.published() == {(node, at): name for node in range(6) for at, name in enumerate(NAMES)}
+
+
+def test_a_node_that_runs_out_of_memory_in_a_round_is_named_by_the_gateway():
+    def exhausted(*_):
+        raise MemoryError
+
+    site = LinkedSite(range(8), labelled=(0, 1, 2))
+    site.nodes[5].device.judge = exhausted
+    site.run(2 * HOUR_MS)
+    assert names(site)[5] == NAMES
+    assert {frame.peek(sent.data)[1] for sent in frames(site, frame.COMMAND)} == {5}

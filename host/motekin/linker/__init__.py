@@ -1,13 +1,15 @@
 """Links the firmware's many small modules into the few that a board loads.
 
 On MicroPython each module costs a dictionary, a table of names and a block of flash, and each named constant costs a
-name. Joining modules and writing integer constants in place saves a sixth of the heap and of the size. Nothing else
-about the code changes, and the unlinked source runs just the same where there is room.
+name. Joining modules, writing integer constants in place and shortening private names saves a quarter of the heap and
+of the size. Nothing else about the code changes, and the unlinked source runs just the same where there is room.
 """
 
 import ast
 import importlib
 from collections.abc import Mapping
+
+from motekin.linker.names import defined, shorten
 
 PACKAGE = "motekin_node"
 # `device` stays loaded. A node loads `kin` for a round, and `verdict` to conclude it.
@@ -24,7 +26,9 @@ def link(sources: Mapping[str, str]) -> dict[str, str]:
     }
     homes = {part: name for name, parts in groups.items() for part in parts}
     groups |= {name: [name] for name in sources if name not in homes}
-    return {name: _join(name, parts, sources, homes) for name, parts in groups.items()}
+    linked = {name: _join(name, parts, sources, homes) for name, parts in groups.items()}
+    shorten([linked[name] for name in needs], list(linked.values()))
+    return {name: ast.unparse(ast.fix_missing_locations(tree)) + "\n" for name, tree in linked.items()}
 
 
 def _imported(module: str, node: ast.ImportFrom) -> str:
@@ -49,28 +53,19 @@ def _needs(module: str, sources: Mapping[str, str]) -> list[str]:
     return list(dict.fromkeys([*found, module]))
 
 
-def _join(name: str, parts: list[str], sources: Mapping[str, str], homes: Mapping[str, str]) -> str:
+def _join(name: str, parts: list[str], sources: Mapping[str, str], homes: Mapping[str, str]) -> ast.Module:
     body: list[ast.stmt] = []
-    defined: dict[str, str] = {}
+    owners: dict[str, str] = {}
     for part in parts:
         rewriter = _Rewriter(name, part, homes)
         statements = rewriter.visit(ast.parse(sources[part])).body
-        for defines in (found for statement in statements for found in _defined(statement)):
-            if defined.setdefault(defines, part) != part:
-                raise ValueError(f"{part} and {defined[defines]} both define {defines}")
+        for defines in (found for statement in statements for found in defined(statement)):
+            if owners.setdefault(defines, part) != part:
+                raise ValueError(f"{part} and {owners[defines]} both define {defines}")
         body += [*rewriter.imports.values(), *statements]
     imports = [ast.unparse(each) if isinstance(each, ast.Import | ast.ImportFrom) else None for each in body]
     once = [each for at, each in enumerate(body) if imports[at] is None or imports[at] not in imports[:at]]
-    return ast.unparse(ast.fix_missing_locations(ast.Module(once, []))) + "\n"
-
-
-def _defined(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return [statement.name]
-    if isinstance(statement, ast.Assign | ast.AnnAssign):
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        return [node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
-    return []
+    return ast.Module(once, [])
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -87,7 +82,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Module(self, node: ast.Module) -> ast.AST:
         kept = []
         for statement in node.body:
-            values = {name: self._constant(self._module, name) for name in _defined(statement)}
+            values = {name: self._constant(self._module, name) for name in defined(statement)}
             if values and None not in values.values():
                 self._constants |= {name: value for name, value in values.items() if value is not None}
             elif "TYPE_CHECKING" not in (*values, isinstance(statement, ast.If) and ast.unparse(statement.test)):

@@ -1,0 +1,277 @@
+"""`motekin cloud`: the server, and the commands that work on its data folder."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote, urlsplit
+
+import typer
+
+from motekin.cli.options import Json
+from motekin.cli.terminal import say, show, show_json, show_table
+from motekin.errors import InputError
+
+if TYPE_CHECKING:
+    from motekin.cloud.folder import Folder
+
+cloud = typer.Typer(help="Run the server, with its API and dashboard, and manage who may use it.", no_args_is_help=True)
+
+DATA = Path("motekin-cloud")
+Data = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, envvar="MOTEKIN_DATA", help="The data folder.")]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", envvar="MOTEKIN_DATABASE", help="postgresql://..., or sqlite. The folder remembers it."
+    ),
+]
+BrokerUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", envvar="MOTEKIN_BROKER", help="mqtt[s]://..., or embedded. The folder remembers it."),
+]
+BrokerCa = Annotated[Path | None, typer.Option(metavar="FILE", help="The CA certificate of an outside broker.")]
+User = Annotated[str | None, typer.Option(metavar="NAME", help="Whose it is; by default admin's.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(cloud, name="cloud")
+
+
+@cloud.command()
+def serve(
+    data: Data = DATA,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where pages and the API listen.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The public address, behind a proxy.")] = None,
+    mqtt_host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where the embedded broker listens.")] = "127.0.0.1",
+    mqtt_port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 1883,
+    mqtt_certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="TLS for the embedded broker.")] = None,
+    mqtt_key: Annotated[Path | None, typer.Option(metavar="FILE", help="That certificate's key.")] = None,
+    database: Database = None,
+    broker: BrokerUrl = None,
+    broker_ca: BrokerCa = None,
+    json: Json = False,
+    as_child: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Serve the dashboard, the API and the broker, until Ctrl-C or SIGTERM."""
+    stopping = _until_stopped(with_parent=as_child)
+    try:
+        folder = _folder(data, database, broker, broker_ca)
+        from motekin.cloud import server
+
+        with server.serve(folder, server.Listening(host, port, url, mqtt_host, mqtt_port, mqtt_certificate, mqtt_key)):
+            if json:
+                show_json({"url": folder.config.url, "broker": folder.config.gateway_url})
+            else:
+                _welcome(folder, data)
+            stopping.wait()
+    except InputError as error:
+        if not as_child:
+            raise
+        show_json({"error": str(error)})
+        raise typer.Exit(2) from None
+
+
+@cloud.command()
+def worker(data: Data = DATA, database: Database = None, broker: BrokerUrl = None, broker_ca: BrokerCa = None) -> None:
+    """Run one more ingest worker beside the server. It needs an outside broker and PostgreSQL."""
+    stopping = _until_stopped()
+    folder = _folder(data, database, broker, broker_ca)
+    from motekin.cloud import server
+
+    with server.work(folder):
+        say("Taking a share of the gateways' messages.")
+        stopping.wait()
+
+
+@cloud.command()
+def add_gateway(
+    name: str,
+    data: Data = DATA,
+    replace: Annotated[bool, typer.Option("--replace", help="Give a gateway that exists a new password.")] = False,
+    database: Database = None,
+    json: Json = False,
+) -> None:
+    """Make a gateway's credentials. The password is shown once."""
+    config = _open(data, database).config
+    from motekin.cloud import access, folder
+
+    password = access.add_gateway(name, replace)
+    url = config.gateway_url.replace("://", f"://{name}:{password}@")
+    acl = access.mosquitto_acl(unquote(urlsplit(config.broker).username or access.CLOUD_BROKER_USER))
+    if json:
+        return show_json({"name": name, "password": password, "url": url, "mosquitto_acl": acl})
+    show(f"User:      {name}\nPassword:  {password}\nURL:       {url}")
+    if config.broker != folder.EMBEDDED:
+        show(
+            f"\nThe broker is not Motekin's, so tell it too. For Mosquitto, run  mosquitto_passwd PASSWORD_FILE {name}"
+        )
+        show(f"and have these lines in its acl_file, once for all gateways:\n\n{acl}")
+
+
+@cloud.command()
+def revoke_gateway(name: str, data: Data = DATA) -> None:
+    """Shut a gateway out of the embedded broker. Its devices and readings stay."""
+    config = _open(data, existing=True).config
+    from motekin.cloud import access, folder
+
+    access.revoke_gateway(name)
+    if config.broker != folder.EMBEDDED:
+        raise InputError(f"the broker is not Motekin's: {name} can connect until you remove its user there")
+    say(f"{name} can no longer connect.")
+
+
+@cloud.command()
+def token(
+    data: Data = DATA,
+    name: Annotated[str, typer.Option(help="A note of what it is for.")] = "",
+    user: User = None,
+    database: Database = None,
+    json: Json = False,
+) -> None:
+    """Make an API token, to send as `Authorization: Bearer`. It is shown once."""
+    _open(data, database)
+    from motekin.cloud import access
+
+    id, secret = access.make_token(user, name)
+    show_json({"token": secret, "id": id}) if json else show(secret)
+
+
+@cloud.command()
+def tokens(data: Data = DATA, json: Json = False) -> None:
+    """List the API tokens."""
+    _open(data, existing=True)
+    from motekin.cloud.models import Secret
+    from motekin.cloud.times import iso
+
+    columns = ("id", "name", "user", "created")
+    found = Secret.objects.filter(purpose="token").order_by("pk")
+    rows = [(each.pk, each.name, each.user.username, iso(int(each.wall_created_s))) for each in found]
+    show_json({"tokens": [dict(zip(columns, row, strict=True)) for row in rows]}) if json else show_table(columns, rows)
+
+
+@cloud.command()
+def revoke_token(id: int, data: Data = DATA) -> None:
+    """End an API token, by the id that `tokens` lists."""
+    _open(data, existing=True)
+    from motekin.cloud import access
+
+    access.revoke_token(id)
+    say(f"Token {id} no longer works.")
+
+
+@cloud.command()
+def link(data: Data = DATA, user: User = None, json: Json = False) -> None:
+    """Make a link that signs one browser in, once, within a day."""
+    config = _open(data, existing=True).config
+    from motekin.cloud import access
+
+    made = access.make_link(config.url, user)
+    show_json({"link": made}) if json else show(made)
+
+
+@cloud.command()
+def user(
+    name: str,
+    data: Data = DATA,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the user, with their tokens.")] = False,
+    database: Database = None,
+) -> None:
+    """Make a user, or change their password. It asks for the password, or reads a line from a pipe."""
+    _open(data, database, existing=remove)
+    from motekin.cloud import access
+
+    if remove:
+        access.remove_user(name)
+    elif sys.stdin.isatty():
+        access.set_password(name, typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    else:
+        access.set_password(name, sys.stdin.readline().rstrip("\r\n"))
+    say(f"{name} can {'no longer' if remove else 'now'} sign in.")
+
+
+@cloud.command()
+def backup(file: Path, data: Data = DATA, json: Json = False) -> None:
+    """Copy everything to one new file, while the server runs."""
+    _open(data, existing=True)
+    from motekin.cloud.backup import back_up
+
+    back_up(file)
+    size = file.stat().st_size
+    show_json({"file": str(file), "bytes": size}) if json else say(f"Wrote {file} ({size / 1e6:.1f} MB).")
+
+
+@cloud.command()
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], data: Data = DATA, database: Database = None
+) -> None:
+    """Fill a new data folder, or an empty PostgreSQL database, from a backup."""
+    folder = _folder(data, database)
+    from motekin.cloud import server, settings
+
+    with server.alone(folder):
+        settings.configure(folder)
+        from motekin.cloud.backup import restore
+
+        restore(file, folder.path)
+        folder.save()
+    say(f"Restored {file}. Users, tokens and gateways' passwords are as they were.")
+
+
+def _folder(
+    data: Path, database: str | None, broker: str | None = None, broker_ca: Path | None = None, existing: bool = False
+) -> "Folder":
+    """With the options laid over what it remembers. They are saved only once they have worked."""
+    from motekin.cloud import require_extra
+
+    require_extra()
+    from motekin.cloud.folder import Folder
+
+    folder = Folder(data, existing)
+    config = folder.config
+    config.database, config.broker = database or config.database, broker or config.broker
+    if broker or broker_ca:
+        config.broker_ca = str(broker_ca.resolve()) if broker_ca else None
+    return folder
+
+
+def _open(data: Path, database: str | None = None, existing: bool = False) -> "Folder":
+    folder = _folder(data, database, existing=existing)
+    from motekin.cloud import settings
+
+    settings.configure(folder)
+    if database:
+        folder.save()
+    if folder.is_new:
+        say(f"Made a new data folder, {folder.path}.")
+    return folder
+
+
+def _welcome(folder: "Folder", data: Path) -> None:
+    from motekin.cloud import access
+
+    say(f"Dashboard:  {folder.config.url}\nBroker:     {folder.config.gateway_url}\nData:       {folder.path}")
+    # A log is no place for a link that signs its reader in.
+    how = access.make_link(folder.config.url) if sys.stderr.isatty() else f"motekin cloud link --data {data}"
+    say(f"Sign in:    {how}")
+
+
+def _until_stopped(with_parent: bool = False) -> threading.Event:
+    logging.Formatter.converter = time.gmtime
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ", level=logging.WARNING)
+    for chatty in ("amqtt", "transitions", "asyncio", "django.request", "waitress.queue"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    stopping = threading.Event()
+
+    def stop(*_: Any) -> None:
+        stopping.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    if with_parent:  # it holds the other end of our standard input, which closes however it ends
+        threading.Thread(target=lambda: stop(os.read(0, 1)), daemon=True).start()
+    return stopping

@@ -1,0 +1,261 @@
+"""`motekin gateway` and its commands."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from motekin.cli import terminal
+from motekin.cli.options import Json
+from motekin.errors import InputError
+
+if TYPE_CHECKING:
+    from threading import Event
+
+    from motekin.gateway.settings import Settings
+
+DEFAULT_CONFIG = Path("gateway.toml")
+Config = Annotated[
+    Path | None,
+    typer.Option(envvar="MOTEKIN_GATEWAY", dir_okay=False, help="The settings file. [default: gateway.toml, if any]"),
+]
+Data = Annotated[Path | None, typer.Option(file_okay=False, help="The gateway's folder. [default: gateway-data]")]
+Topics = Annotated[list[str] | None, typer.Option("--subscribe", metavar="TOPIC", help="Third-party sensors' topics.")]
+_RADIOS = "udp[:[HOST:]PORT], modem:PORT, sim[:SPEED] or none. [default: udp:127.0.0.1:1730]"
+_BROKER = "mqtt[s]://[USER@]HOST[:PORT]. The password goes in --password-file or MOTEKIN_BROKER_PASSWORD."
+
+gateway = typer.Typer(rich_markup_mode=None)
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(gateway, name="gateway")
+
+
+@gateway.callback(invoke_without_command=True)
+def run(
+    context: typer.Context,
+    config: Config = None,
+    site: Annotated[
+        Path | None, typer.Option(envvar="MOTEKIN_SITE", help="The site file. [default: site.toml]")
+    ] = None,
+    data: Data = None,
+    radio: Annotated[str | None, typer.Option(help=_RADIOS)] = None,
+    broker: Annotated[str | None, typer.Option(metavar="URL", help=_BROKER)] = None,
+    password_file: Annotated[Path | None, typer.Option(help="A file that holds the broker's password.")] = None,
+    ca_file: Annotated[Path | None, typer.Option(help="The certificate to trust for mqtts://.")] = None,
+    name: Annotated[str | None, typer.Option(help="The gateway's name. [default: its user name]")] = None,
+    broker_only: Annotated[bool, typer.Option("--broker-only", help="No Motekin cloud will confirm readings.")] = False,
+    home_assistant: Annotated[bool, typer.Option("--home-assistant", help="Publish discovery for it.")] = False,
+    topics: Topics = None,
+    visible_password: Annotated[bool, typer.Option("--visible-password", help="Allow a password in URL.")] = False,
+) -> None:
+    """Carry readings from the radio and from third-party sensors to an MQTT broker, without loss."""
+    context.obj = config, data
+    if context.invoked_subcommand:
+        return
+    from motekin.gateway.settings import HomeAssistant, Login, Source
+    from motekin.mqtt import Broker
+    from motekin.site import validated
+
+    settings = _settings(context, config, data)
+    if broker and Broker.from_url(broker).password and not visible_password:
+        raise InputError(
+            "--broker: every user of this computer can see a password on a command line; "
+            "use --password-file or MOTEKIN_BROKER_PASSWORD, or insist with --visible-password"
+        )
+    login = Login(url=broker) if broker else settings.broker
+    if login:
+        settings.broker = login.model_copy(update=_given(password_file=password_file, ca_file=ca_file))
+    if topics:
+        settings.sources.append(validated(Source, {"topics": topics}, "--subscribe"))
+    if home_assistant and not settings.home_assistant:
+        settings.home_assistant = HomeAssistant()
+    _serve(settings.model_copy(update=_given(site=site, radio=radio, name=name, broker_only=broker_only)))
+
+
+@gateway.command()
+def status(context: typer.Context, config: Config = None, data: Data = None, as_json: Json = False) -> None:
+    """Show the backlog, the counters and anything that is wrong."""
+    import time
+
+    from motekin.gateway.store import read_status
+
+    found = read_status(_folder(_settings(context, config, data)))
+    now_s, oldest_s = found.pop("time_s", None) or time.time(), found.pop("oldest_s")
+    found |= {"time": _iso(now_s), "backlog_age_s": round(max(0, now_s - oldest_s), 1) if oldest_s else 0}
+    found["set_aside"] = [{"time": _iso(time_s), "reason": reason} for time_s, reason in found["set_aside"]]
+    if as_json:
+        terminal.show_json(found)
+        return
+    if "name" in found:
+        terminal.show(f"Gateway {found['name']} is running, with {found['devices']} devices. Radio: {found['radio']}.")
+        terminal.show(f"Broker: {found['broker']}, {'connected' if found['connected'] else 'not connected'}.")
+    else:
+        terminal.show(f"The gateway is {'starting' if found['running'] else 'not running'}.")
+    age = f"; the oldest has waited {found['backlog_age_s']:,.0f} s" if found["messages"] else ""
+    terminal.show(f"Backlog: {found['backlog']:,} readings in {found['messages']:,} messages{age}.")
+    for text in found.get("problems", ()):
+        terminal.show(f"Problem: {text}")
+    for each in found["set_aside"][-5:]:
+        terminal.show(f"Set aside at {each['time']}: {each['reason']}")
+    if found.get("counters"):
+        terminal.show()
+        terminal.show_table(("counter", "since it started"), found["counters"].items())
+
+
+@gateway.command()
+def streams(context: typer.Context, config: Config = None, data: Data = None, as_json: Json = False) -> None:
+    """List every stream, with what it is taken to measure and why."""
+    from motekin.gateway.catalog import load_descriptions
+    from motekin.gateway.store import Store
+
+    with closing(Store(_folder(_settings(context, config, data)), create=False)) as store:
+        devices = load_descriptions(store.records("description"))
+    fields = ("quantity", "unit", "status", "confidence", "why")
+    rows = [
+        {"device": name, "channel": channel.name, **{field: getattr(channel, field) for field in fields}}
+        for name, device in sorted(devices.items())
+        for channel in device.channels
+    ]
+    if as_json:
+        terminal.show_json({"streams": rows})
+    else:
+        terminal.show_table(("device", "channel", *fields), [list(row.values()) for row in rows])
+
+
+@gateway.command()
+def label(
+    context: typer.Context,
+    device: str,
+    channel: str,
+    quantity: Annotated[str, typer.Argument(help='What it measures; "" clears the label.')],
+    unit: Annotated[str, typer.Argument()] = "",
+    config: Config = None,
+    data: Data = None,
+) -> None:
+    """Say what a stream measures. Its kin are then named, and one of the site's nodes is told by radio."""
+    from motekin import mqtt
+    from motekin.gateway.catalog import find_channel, load_descriptions
+    from motekin.gateway.store import Store
+
+    if not all(mqtt.is_name(text) for text in (quantity, unit) if text):
+        raise InputError(f"a quantity or unit may have up to {mqtt.MAX_NAME_CHARS} characters")
+    with closing(Store(_folder(_settings(context, config, data)), create=False)) as store:
+        find_channel(load_descriptions(store.records("description")), device, channel)
+        command = mqtt.Label(issued_s=0, device=device, channel=channel, quantity=quantity or None, unit=unit or None)
+        store.post(*mqtt.encode("local", command, mqtt.new_id()))
+    terminal.say("Saved. A running gateway takes it within a second; see `motekin gateway streams`.")
+
+
+@gateway.command("reset-clock")
+def reset_clock(context: typer.Context, config: Config = None, data: Data = None) -> None:
+    """Let a stopped gateway go back to the system's time, after a clock that was set too far ahead."""
+    from motekin.gateway.clock import forget_time
+
+    forget_time(_folder(_settings(context, config, data)))
+    terminal.say("The gateway will take the system's time when it starts.")
+
+
+@gateway.command()
+def unit(
+    context: typer.Context,
+    config: Config = None,
+    user: Annotated[str | None, typer.Option(help="Who runs the gateway. [default: you]")] = None,
+) -> None:
+    """Print a systemd unit that runs the gateway with a settings file."""
+    import getpass
+    import re
+    import sys
+
+    from motekin.gateway.unit import systemd_unit
+
+    path = config or context.obj[0] or DEFAULT_CONFIG
+    settings, user = _settings(context, path, None), user or getpass.getuser()
+    if not re.fullmatch(r"[\w.@-]+", user):
+        raise InputError(f"--user: {user!r} is not a user name")
+    settings.main_broker()
+    command = [sys.executable, "-m", "motekin", "gateway", "--config", str(path.absolute())]
+    terminal.show(systemd_unit(command, user, settings.data.absolute()))
+    if not settings.data.is_dir():
+        terminal.say(f"Before starting it, make the folder {settings.data.absolute()}, owned by {user}.")
+
+
+@contextmanager
+def until_stopped() -> Iterator["Event"]:
+    """Sends the log to standard error, and gives an event that Ctrl-C and SIGTERM set."""
+    import logging
+    import signal
+    import threading
+
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger().handlers[0].addFilter(_plain_record)
+    stop = threading.Event()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _plain_record(record: Any) -> bool:
+    record.msg, record.args = terminal.plain(record.getMessage()), None
+    return True
+
+
+def _serve(settings: "Settings") -> None:
+    import sys
+    from functools import partial
+
+    from motekin.gateway.radios.choose import open_radio
+    from motekin.gateway.service import Service
+
+    # The radio's thread must get its turn promptly while the main one computes, as it stamps each frame's arrival.
+    sys.setswitchinterval(0.0002)
+    settings.main_broker()
+    with until_stopped() as stop:
+        if _is_simulated(settings):
+            from motekin.demo.greenhouse import simulated_service
+
+            service = simulated_service(settings.model_copy(update={"data": _folder(settings)}), _speed(settings.radio))
+        else:
+            service = Service(settings, partial(open_radio, settings.radio))
+        with service:
+            terminal.say(f"Gateway {service.name}: radio {service.radio}, broker {settings.main_broker()}.")
+            service.run(stop)
+
+
+def _speed(radio: str) -> float:
+    text = radio.partition(":")[2] or "1"
+    if not (text.isascii() and text.isdigit() and 0 < len(text) < 7 and int(text)):
+        raise InputError(f"--radio {radio}: the speed is a whole number of simulated seconds a second, as in sim:60")
+    return int(text)
+
+
+def _is_simulated(settings: "Settings") -> bool:
+    return settings.radio.partition(":")[0] == "sim"
+
+
+def _folder(settings: "Settings") -> Path:
+    """A simulation has a clock and keys of its own, which must not mix with a real site's."""
+    return settings.data / "simulation" if _is_simulated(settings) else settings.data
+
+
+def _settings(context: typer.Context, config: Path | None, data: Path | None) -> "Settings":
+    from motekin.gateway.settings import Settings, load_settings
+
+    config, data = config or context.obj[0], data or context.obj[1]
+    settings = load_settings(config or DEFAULT_CONFIG) if config or DEFAULT_CONFIG.exists() else Settings()
+    return settings.model_copy(update=_given(data=data))
+
+
+def _given(**options: object) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value}
+
+
+def _iso(time_s: float) -> str:
+    from datetime import UTC, datetime
+
+    return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

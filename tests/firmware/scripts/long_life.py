@@ -1,0 +1,66 @@
+"""One node hears a recorded round of 250 streams, then samples 10,000 times. Prints the heap in use as it goes.
+
+Arguments: the node's folder, with config.json and state, and the recording: a line "milliseconds hex" a frame.
+"""
+
+import gc
+import json
+import os
+import sys
+from binascii import unhexlify
+
+from motekin_node.device import Device
+
+os.chdir(sys.argv[1])
+
+
+class Files:
+    def read(self, name):
+        try:
+            with open(name, "rb") as file:
+                return file.read()
+        except OSError:
+            return None
+
+    def write(self, name, data, mode="wb"):
+        with open(name, mode) as file:
+            file.write(data)
+
+    def append(self, name, data):
+        self.write(name, data, "ab")
+
+    remove = staticmethod(os.remove)
+    names = staticmethod(os.listdir)
+
+
+samples = 0
+
+
+def read():
+    global samples
+    samples += 1
+    if samples % 1000 == 0:
+        gc.collect()
+        print("heap", gc.mem_alloc())
+    return json.loads(rows.readline() or "[20.0, 50.0, 1000.0, 400.0]")
+
+
+def run_until(end_ms):
+    global now_ms
+    while device.deadline_ms() <= end_ms and samples < 10200:
+        now_ms = max(now_ms, device.deadline_ms())
+        device.poll(now_ms)
+        if device.describer.round:
+            heard[0] = max(heard[0], device.describer.round.table.version)
+
+
+now_ms, heard = 0, [0]
+with open("rows.json") as rows, open(sys.argv[2]) as recording:
+    device = Device(json.loads(Files().read("config.json")), Files(), read, None, lambda: None, 0)
+    for line in recording:
+        at_ms, data = line.split()
+        run_until(int(at_ms))
+        device.receive(unhexlify(data), int(at_ms))
+    run_until(1 << 50)
+print("heard", heard[0])
+print("names", *[name.decode() for name in device.describer.names()])
