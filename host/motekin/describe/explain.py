@@ -34,4 +34,6 @@ def _result(key: Key, found: Explanation, cluster: int | None, core: bool, cell:
     known = find_quantity(found.quantity) if found.quantity else None
     nearest, runner_up = (Kin(*kin) if kin else None for kin in (found.nearest, found.runner_up))
     named = (found.quantity, known.term if known else None, found.unit)
-    return StreamResult(*key, *named, found.status, cluster, found.confidence, found.why, nearest, runner_up, core, cell)
+    return StreamResult(
+        *key, *named, found.status, cluster, found.confidence, found.why, nearest, runner_up, core, cell
+    )

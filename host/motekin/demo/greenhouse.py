@@ -1,0 +1,93 @@
+"""The demo's site: whole nodes, running the real firmware on the simulated channel, and the radio that hears them."""
+
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from motekin.demo.world import DECIMALS, PERIOD_S, UNITS, Spot, Vents, World
+from motekin.gateway.radios import Core
+from motekin.gateway.radios.simulated import SimulatedRadio
+from motekin.gateway.service import Service
+from motekin.gateway.settings import Settings
+from motekin.gateway.store import Store
+from motekin.sim.channel import Air, Channel, Station
+from motekin.sim.devices import SimulatedNode, device_config
+from motekin.site import Channel as SiteChannel
+from motekin.site import Node, Site, create_site, edit_site
+from motekin.tokens import label_token
+
+_HOUR_S, _DAY_S = 3600, 86400
+# The nodes are switched on before dawn and described before noon, so their sketches have both dark and sun in them.
+_START_OF_DAY_S = 4 * _HOUR_S
+_SITE = {"name": "greenhouse", "period_s": PERIOD_S, "max_delay_s": 600, "settle_s": 6 * _HOUR_S}
+
+
+class Greenhouse(SimulatedRadio):
+    """Each run is as if every node had been flashed again, since their memory lasts only as long as the process."""
+
+    def __init__(self, world: World, site_path: Path, data: Path, speed: float, site: Site) -> None:
+        rng = np.random.default_rng(0)
+        super().__init__(Channel(site.radio(), Air(loss=0.02), rng), Station(125, 90), 1000 * _start_s(data), speed)
+        self.world = world
+        self.nodes: dict[str, SimulatedNode] = {}
+        with edit_site(site_path) as site:
+            for spot in world.spots:
+                node = site.find(spot.name) or _register(site, spot)
+                node.generation += 1
+                station = Station(spot.x_m, spot.y_m, rng.uniform(-20, 20))
+                probes = partial(self._read, spot)
+                self.nodes[spot.name] = SimulatedNode(self.channel, station, self._config(site, node, spot), probes)
+                # An installer switches them on one by one.
+                self.channel.at(20_000 * spot.number, self.nodes[spot.name].power_on)
+        self._vents = {spot.place: self.nodes[spot.name] for spot in world.spots if spot.outputs}
+        world.disturbances.append(Vents(lambda place: self._vents[place].outputs.get(0, False)))
+
+    def run(self, core: Core, duration_ms: float) -> None:
+        super().run(core, duration_ms)
+        self.channel.log.clear()
+
+    def _read(self, spot: Spot, true_ms: float) -> list[float | str]:
+        return self.world.read(spot, (self.epoch_ms + true_ms) / 1000)
+
+    def _config(self, site: Site, node: Node, spot: Spot) -> dict:
+        channels = [
+            {"label": label_token(channel.label or "").decode(), "decimals": DECIMALS[quantity]}
+            for channel, quantity in zip(node.channels, spot.quantities, strict=True)
+        ]
+        settings = {"period_s": site.period_s, "max_delay_s": site.max_delay_s, "settle_s": site.settle_s}
+        settings |= {"outputs": len(node.outputs)}
+        config = device_config(self.channel, site.network_key, site.master_key, node.id, [], **settings)
+        return config | {"node_key": site.node_key(node).hex(), "channels": channels}
+
+
+def simulated_service(settings: Settings, speed: float, world: World | None = None) -> Service:
+    """A gateway whose radio is a `Greenhouse`. The site is made in its data folder."""
+    world, path = world or World(), settings.data / "site.toml"
+    if not path.exists():
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_site(path, _SITE | {"radio": {"region": "EU868"}})
+    places = {spot.name: spot.place for spot in world.spots}
+    settings = settings.model_copy(update={"site": path, "places": places | settings.places})
+    return Service(settings, partial(Greenhouse, world, path, settings.data, speed))
+
+
+def _register(site: Site, spot: Spot) -> Node:
+    channels = [
+        SiteChannel(name=f"a{at}", label=quantity, unit=UNITS[quantity])
+        if spot.labelled
+        else SiteChannel(name=f"a{at}")
+        for at, quantity in enumerate(spot.quantities)
+    ]
+    node = site.add(spot.name, channels)
+    node.board, node.outputs = "simulated", list(spot.outputs)
+    return node
+
+
+def _start_s(data: Path) -> int:
+    """Where the last run on this folder stopped, or else early yesterday."""
+    with closing(Store(data)) as store:
+        saved = store.records("gateway").get("time_s")
+    return int(float(saved)) + 1 if saved else int(time.time()) // _DAY_S * _DAY_S - _DAY_S + _START_OF_DAY_S

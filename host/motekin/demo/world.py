@@ -1,0 +1,94 @@
+"""What the demo's probes read. Everything here is simulated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from motekin.sim import greenhouse
+
+PERIOD_S = 60
+SOIL = "soil moisture"
+UNITS = {**greenhouse.UNITS, SOIL: "%"}
+DECIMALS = {"temperature": 2, "humidity": 1, "light": 0, "CO2": 0, SOIL: 1}
+
+_BLOCK = 360  # samples worked out at a time
+
+
+@dataclass(frozen=True)
+class Spot:
+    """Where a node stands, and what is wired to it."""
+
+    number: int
+    name: str
+    place: str
+    x_m: float
+    y_m: float
+    quantities: tuple[str, ...]  # by channel
+    labelled: bool
+    outputs: tuple[str, ...]
+
+
+# Changes a node's readings, by quantity, at a Unix time. A torch, a fire or an open vent is one of these.
+Disturbance = Callable[[Spot, float, dict[str, float]], None]
+
+
+def lay_out(seed: int = 0) -> list[Spot]:
+    """Three houses of ten benches. One node in each house is labelled, and nobody has labelled the soil probes."""
+    rng = np.random.default_rng(seed)
+    spots = []
+    for number in range(30):
+        house, bench = divmod(number, 10)
+        # Probes are plugged in as they come, so a channel's name says nothing.
+        quantities = rng.permutation(list(greenhouse.UNITS)).tolist() + [SOIL] * (bench in (2, 5, 8))
+        place = f"{('North', 'Middle', 'South')[house]} house"
+        position = 25.0 * bench + 10, 80.0 * house + 20 * (bench % 2)
+        outputs = ("vent",) if bench == 4 else ()
+        spots.append(Spot(number, f"bench-{number + 1:02}", place, *position, tuple(quantities), bench == 0, outputs))
+    return spots
+
+
+class World:
+    def __init__(self, seed: int = 0) -> None:
+        self.spots = lay_out(seed)
+        self.disturbances: list[Disturbance] = []
+        self._seed = seed
+        self._blocks: dict[int, tuple[int, list[list[float]]]] = {}
+
+    def read(self, spot: Spot, time_s: float) -> list[float | str]:
+        """The node's readings, by channel."""
+        block, row = divmod(round(time_s / PERIOD_S), _BLOCK)
+        if self._blocks.get(spot.number, (None,))[0] != block:
+            times_s = PERIOD_S * (block * _BLOCK + np.arange(_BLOCK, dtype=float))
+            columns = [self._values(quantity, spot.number, times_s) for quantity in spot.quantities]
+            self._blocks[spot.number] = block, np.transpose(columns).tolist()
+        values = dict(zip(spot.quantities, self._blocks[spot.number][1][row], strict=True))
+        for disturb in self.disturbances:
+            disturb(spot, time_s, values)
+        return [round(value, DECIMALS[quantity]) for quantity, value in values.items()]
+
+    def _values(self, quantity: str, node: int, times_s: np.ndarray) -> np.ndarray:
+        if quantity != SOIL:
+            return greenhouse.values(quantity, node, times_s, self._seed)
+        # Drip lines run every four hours. The soil wets within minutes, and dries until the next time.
+        level, swing = np.random.default_rng([self._seed, node]).uniform((31, 5), (35, 7))
+        since_s = times_s % (4 * 3600)
+        return level + swing * (np.exp(-since_s / 9000) - np.exp(-since_s / 240) * (1 - np.exp(-1.6)))
+
+
+class Vents:
+    """While a house's vent is open, its air cools, dries and loses CO2, over some minutes."""
+
+    _SETTLING_S = 600
+    _FULL_EFFECT = (("temperature", -4.0), ("humidity", -9.0), ("CO2", -120.0))
+
+    def __init__(self, is_open: Callable[[str], bool]) -> None:
+        self._is_open = is_open
+        self._shares: dict[int, float] = {}
+
+    def __call__(self, spot: Spot, time_s: float, values: dict[str, float]) -> None:
+        share = self._shares.get(spot.number, 0.0)
+        share += (self._is_open(spot.place) - share) * PERIOD_S / self._SETTLING_S
+        self._shares[spot.number] = share
+        for quantity, change in self._FULL_EFFECT:
+            values[quantity] += share * change

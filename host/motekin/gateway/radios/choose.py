@@ -1,0 +1,24 @@
+"""Opens the radio that a user names."""
+
+from urllib.parse import urlsplit
+
+from motekin.errors import InputError
+from motekin.gateway.radios import Transceiver, udp
+from motekin.site import Site
+
+
+def open_radio(name: str, site: Site) -> Transceiver:
+    kind, _, rest = name.partition(":")
+    if name == "none":
+        return Transceiver()
+    if kind == "udp":
+        try:
+            address = urlsplit(f"//:{rest}" if rest.isdigit() else f"//{rest}")
+            host, port = (
+                address.hostname or udp.DEFAULT_HOST,
+                udp.DEFAULT_PORT if address.port is None else address.port,
+            )
+        except ValueError:
+            raise InputError(f"--radio {name}: use udp, udp:PORT or udp:HOST:PORT, with a port up to 65535") from None
+        return udp.UdpRadio(site.radio(), host, port)
+    raise InputError(f"--radio {name}: choose from udp[:[HOST:]PORT], modem:PORT, sim[:SPEED] and none")

@@ -1,0 +1,71 @@
+"""The gateway as a station on the simulated channel, whose time may run faster than real time."""
+
+import time
+
+from motekin.gateway.radios import Core, Heard, Transceiver
+from motekin.sim.channel import Channel, Station
+
+_STEP_MS = 10_000
+
+
+class SimulatedRadio(Transceiver):
+    """The channel's clock is the gateway's, and reads `epoch_ms` in Unix time at its start."""
+
+    def __init__(self, channel: Channel, station: Station, epoch_ms: int, speed: float = 1.0) -> None:
+        super().__init__()
+        self.channel = channel
+        self.epoch_ms = epoch_ms
+        self.speed = speed  # simulated seconds a second; infinity for as fast as it goes
+        self._station = station
+        self._served_s: float | None = None
+
+    def __str__(self) -> str:
+        return "simulated"
+
+    def now_ms(self) -> int:
+        return int(self.channel.now_ms)
+
+    def system_offset_ms(self) -> int:
+        return self.epoch_ms
+
+    def run(self, core: Core, duration_ms: float) -> None:
+        """Serves the core for this much simulated time."""
+        if not isinstance(self._station.core, _Antenna):
+            self.channel.switch(self._station, _Antenna(core, self))
+        self.channel.refresh(self._station)  # a command may have moved the core's deadline
+        self.channel.run(self.channel.now_ms + duration_ms)
+
+    def serve(self, core: Core, seconds: float) -> None:
+        started_s = time.monotonic()
+        # The time between two calls counts too, but a long stall is not made up.
+        owed_ms = 1000 * self.speed * min(started_s - (self._served_s or started_s - seconds), 1.0)
+        self._served_s = started_s
+        while owed_ms > 0 and time.monotonic() - started_s < max(seconds, 0.1):
+            self.run(core, min(owed_ms, _STEP_MS))
+            owed_ms -= _STEP_MS
+        time.sleep(max(0, started_s + seconds - time.monotonic()))
+
+    def close(self) -> None:
+        self.channel.switch(self._station, None)
+
+
+class _Antenna:
+    listening = True
+
+    def __init__(self, core: Core, radio: SimulatedRadio) -> None:
+        self._core, self._radio = core, radio
+        self._unsaved = False
+        self.deadline_ms = core.deadline_ms
+
+    def receive(self, data: bytes, now_ms: int) -> None:
+        self._unsaved |= self._core.hear(Heard(data, now_ms)) is not None
+
+    def poll(self, now_ms: int) -> bytes | None:
+        # A real gateway has a second between the last uplink and the beacon in which to save. Here that takes no time.
+        if self._unsaved:
+            self._core.save()
+            self._unsaved = False
+        data = self._core.poll(now_ms)
+        if data:
+            self._radio.counts["sent"] += 1
+        return data

@@ -1,0 +1,103 @@
+"""The gateway's settings file. Passwords belong in it or in the environment, not on a command line."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from motekin import mqtt
+from motekin.errors import InputError
+from motekin.site import Strict, read_toml, validated
+
+PASSWORD_VARIABLE = "MOTEKIN_BROKER_PASSWORD"
+_Place = Annotated[str, Field(max_length=mqtt.MAX_NAME_CHARS, pattern=r"^[^\x00]*$")]
+_PATH_KEYS = ("site", "data", "ca_file", "password_file")
+
+
+def _topic_filter(text: str) -> str:
+    if not text.isprintable() or not re.fullmatch(r"(?=.{1,500}$)(([^/+#]*|\+)/)*([^/+#]*|\+|#)", text):
+        raise ValueError(f"{text!r} is not a topic filter: + stands for one whole level, and # for all the rest")
+    return text
+
+
+class Login(Strict):
+    """A broker, and how to sign in to it."""
+
+    url: str
+    username: str | None = None
+    password: str | None = Field(default=None, repr=False)
+    password_file: Path | None = None
+    ca_file: Path | None = None
+
+    def resolve(self) -> mqtt.Broker:
+        password = self.password
+        if self.password_file:
+            password = self.password_file.read_text(encoding="utf-8-sig", errors="replace").strip("\r\n")
+        return mqtt.Broker.from_url(self.url, self.ca_file, self.username, password)
+
+
+class Source(Strict):
+    """Topics on which third-party sensors report."""
+
+    topics: list[Annotated[str, AfterValidator(_topic_filter)]] = Field(min_length=1)
+    broker: Login | None = None  # by default the gateway's own
+    ignore: list[str] = Field(default=[])  # patterns of channel names
+
+
+class HomeAssistant(Strict):
+    broker: Login | None = None  # by default the gateway's own
+    prefix: str = Field(default="homeassistant", pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*$")
+
+
+class Settings(Strict):
+    format: Literal[1] = 1
+    name: str | None = None  # by default the user name at the broker, or else the site's name
+    site: Path = Path("site.toml")
+    data: Path = Path("gateway-data")
+    radio: str = "udp"
+    broker: Login | None = None
+    broker_only: bool = False
+    home_assistant: HomeAssistant | None = None
+    sources: list[Source] = Field(default=[])
+    places: dict[str, _Place] = Field(default={})  # by device
+    max_data_mb: int | None = Field(default=None, ge=1)
+    max_third_party_streams: int = Field(default=2000, ge=1)
+
+    def main_broker(self) -> mqtt.Broker:
+        if self.broker is None:
+            raise InputError("name a broker with --broker mqtt://HOST:PORT, or under [broker] in the settings file")
+        login = self.broker
+        if password := os.environ.get(PASSWORD_VARIABLE):
+            login = login.model_copy(update={"password": password})
+        broker = login.resolve()
+        if broker.password and not broker.username:
+            if not self.name:
+                raise InputError("the broker's password needs a user name: use mqtt://USER@HOST:PORT, or --name")
+            broker = login.model_copy(update={"username": self.name}).resolve()
+        return broker
+
+    def gateway_name(self, site_name: str) -> str:
+        # Our cloud's broker confines a gateway to the topics of its user name.
+        default = (None if self.broker_only else self.main_broker().username) or site_name
+        return mqtt.check_gateway_name(self.name or re.sub(r"[^A-Za-z0-9_-]+", "-", default).strip("-_") or "gateway")
+
+
+def load_settings(path: Path) -> Settings:
+    """Paths in the file, and the default ones, count from its folder."""
+    values = read_toml(path)
+    settings = validated(Settings, {"site": "site.toml", "data": "gateway-data"} | values, path)
+    logins = [settings.broker, *(each.broker for each in [*settings.sources, settings.home_assistant] if each)]
+    tables: list[Any] = [settings, *logins]
+    for table in tables:
+        for key in _PATH_KEYS:
+            if own := getattr(table, key, None):
+                setattr(table, key, path.parent / own.expanduser())
+    try:
+        secret = any(login.password or mqtt.Broker.from_url(login.url).password for login in logins if login)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if secret and os.name == "posix" and path.stat().st_mode & 0o077:
+        raise InputError(f"{path}: other users can read a password in it; run: chmod 600 {path}")
+    return settings

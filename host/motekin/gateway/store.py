@@ -1,0 +1,194 @@
+"""The gateway's disk: one SQLite file with the outbox, the gateway's own records, and models."""
+
+import json
+import os
+import shutil
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from motekin.errors import InputError
+
+# Each entry takes the file from the version of its index to the next.
+_MIGRATIONS = (
+    """
+    CREATE TABLE outbox (
+        seq INTEGER PRIMARY KEY, id TEXT NOT NULL, kind TEXT NOT NULL, bulk INTEGER NOT NULL,
+        readings INTEGER NOT NULL, queued_s REAL NOT NULL, payload BLOB NOT NULL
+    );
+    CREATE INDEX outbox_order ON outbox (bulk, seq, readings);
+    CREATE TABLE records (
+        scope TEXT NOT NULL, name TEXT NOT NULL, value NOT NULL, PRIMARY KEY (scope, name)
+    );
+    CREATE TABLE inbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT NOT NULL, payload BLOB NOT NULL);
+    CREATE TABLE set_aside (seq INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL, payload BLOB NOT NULL);
+    """,
+)
+_MOST_SET_ASIDE = 200
+# Left free on the disk, so that confirmed rows can still be deleted and the rest of the system can still run.
+_RESERVE_BYTES = 32 << 20
+_PAGE_BYTES = 4096
+_STATUS_BYTES = 16384
+_BULK = ("readings", "health")  # these wait behind alerts, replies and descriptions
+
+
+class Outgoing(NamedTuple):
+    """A message for the outbox. Its topic is made when it is sent, so a gateway can be renamed."""
+
+    id: str
+    kind: str
+    readings: int
+    payload: bytes
+
+
+@dataclass
+class Changes:
+    """All that one transaction writes."""
+
+    messages: list[Outgoing] = field(default_factory=list)
+    records: dict[tuple[str, str], str | bytes | None] = field(default_factory=dict)  # by scope and name; None deletes
+    set_aside: list[tuple[str, bytes]] = field(default_factory=list)  # reason and payload
+    inbox_taken: int = 0  # the last row of the inbox that these changes carry out
+
+    def __bool__(self) -> bool:
+        return bool(self.messages or self.records or self.set_aside or self.inbox_taken)
+
+
+class Store:
+    def __init__(self, folder: Path, max_bytes: int | None = None, create: bool = True) -> None:
+        self.folder = folder
+        self._max_bytes = max_bytes
+        path = folder / "gateway.sqlite3"
+        if not (create or path.exists()):
+            raise InputError(f"{folder}: no gateway has run here; name its folder with --data, or use --config")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._db = sqlite3.connect(path, timeout=5, isolation_level=None, check_same_thread=False)
+            self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > len(_MIGRATIONS):
+                raise InputError(f"{path}: written by a newer Motekin (format {version}); upgrade Motekin")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            # A node forgets a batch once it is acknowledged, so a commit must outlast a power cut.
+            self._db.execute("PRAGMA synchronous = FULL")
+            for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+                self._db.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;")
+            self.messages, self.readings = self._db.execute("SELECT count(*), total(readings) FROM outbox").fetchone()
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{path}: cannot open the gateway's database: {error}") from None
+        self.readings = int(self.readings)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def records(self, scope: str) -> dict[str, Any]:
+        return dict(self._db.execute("SELECT name, value FROM records WHERE scope = ? ORDER BY rowid", (scope,)))
+
+    def write(self, changes: Changes, now_s: float) -> None:
+        """All or nothing. Raises sqlite3.Error if the disk is full or failing."""
+        rows = [
+            (id, kind, kind in _BULK, readings, now_s, zlib.compress(payload, 1))
+            for id, kind, readings, payload in changes.messages
+        ]
+        records = changes.records.items()
+        with self._transaction(self._most_pages()) as db:
+            db.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+            db.executemany(
+                "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+                [(*key, value) for key, value in records if value is not None],
+            )
+            gone = [key for key, value in records if value is None]
+            db.executemany("DELETE FROM records WHERE scope = ? AND name = ?", gone)
+            db.execute("DELETE FROM inbox WHERE seq <= ?", (changes.inbox_taken,))
+            self._set_aside(changes.set_aside, now_s)
+        self.messages += len(rows)
+        self.readings += sum(message.readings for message in changes.messages)
+
+    def waiting(self, limit: int) -> list[tuple[int, str]]:
+        """The number and id of the messages that should go first."""
+        return self._db.execute("SELECT seq, id FROM outbox ORDER BY bulk, seq LIMIT ?", (limit,)).fetchall()
+
+    def message(self, seq: int) -> Outgoing:
+        query = "SELECT id, kind, readings, payload FROM outbox WHERE seq = ?"
+        id, kind, readings, payload = self._db.execute(query, (seq,)).fetchone()
+        return Outgoing(id, kind, readings, zlib.decompress(payload))
+
+    def remove(self, stored: Sequence[int], refused: Sequence[int], now_s: float) -> None:
+        """Takes messages out of the outbox. Those that the cloud refused are kept aside."""
+        aside = [(f"the cloud refused these {each.kind}", each.payload) for each in map(self.message, refused)]
+        with self._transaction(None) as db:
+            query = "DELETE FROM outbox WHERE seq = ? RETURNING readings"
+            counts = [row[0] for seq in (*stored, *refused) for row in db.execute(query, (seq,)).fetchall()]
+            self._set_aside(aside, now_s)
+        self.messages -= len(counts)
+        self.readings -= sum(counts)
+
+    def oldest_s(self) -> float | None:
+        """When the message that has waited longest was queued."""
+        row = self._db.execute("SELECT queued_s FROM outbox ORDER BY seq LIMIT 1").fetchone()
+        return row[0] if row else None
+
+    def set_aside(self) -> list[tuple[float, str]]:
+        return self._db.execute("SELECT time_s, reason FROM set_aside ORDER BY seq").fetchall()
+
+    def post(self, topic: str, payload: bytes) -> None:
+        """Leaves a command for the gateway, which may be running in another process or not at all."""
+        self._db.execute("INSERT INTO inbox VALUES (NULL, ?, ?)", (topic, payload))
+
+    def inbox(self, after: int) -> list[tuple[int, str, bytes]]:
+        return self._db.execute("SELECT * FROM inbox WHERE seq > ? ORDER BY seq", (after,)).fetchall()
+
+    def _set_aside(self, entries: Iterable[tuple[str, bytes]], now_s: float) -> None:
+        for reason, payload in entries:
+            seq = self._db.execute("INSERT INTO set_aside VALUES (NULL, ?, ?, ?)", (now_s, reason, payload)).lastrowid
+            self._db.execute("DELETE FROM set_aside WHERE seq <= ? - ?", (seq, _MOST_SET_ASIDE))
+
+    def _most_pages(self) -> int:
+        pages = self._db.execute("PRAGMA page_count").fetchone()[0]
+        most = pages + max(0, shutil.disk_usage(self.folder).free - _RESERVE_BYTES) // _PAGE_BYTES
+        return min(most, self._max_bytes // _PAGE_BYTES) if self._max_bytes else most
+
+    @contextmanager
+    def _transaction(self, most_pages: int | None) -> Iterator[sqlite3.Connection]:
+        self._db.execute(f"PRAGMA max_page_count = {min(most_pages or 2**31, 2**31 - 2)}")
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield self._db
+
+
+def claim(folder: Path, timeout_s: float = 2) -> sqlite3.Connection | None:
+    """The folder's lock, held until it is closed or its process ends. None if another process holds it."""
+    lock = sqlite3.connect(folder / "lock", timeout=timeout_s, isolation_level=None, check_same_thread=False)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF")  # so that taking it needs no room on the disk
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError:
+        lock.close()
+        return None
+    return lock
+
+
+def write_status(folder: Path, status: dict[str, Any]) -> None:
+    """In place and at a fixed size, so that it can still tell of a full disk."""
+    with open(os.open(folder / "status.json", os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
+        file.write(json.dumps(status).encode().ljust(_STATUS_BYTES))
+
+
+def read_status(folder: Path) -> dict[str, Any]:
+    """The backlog as it is on disk, with what the gateway last said of itself if it is running."""
+    with closing(Store(folder, create=False)) as store:
+        status = {"backlog": store.readings, "messages": store.messages, "oldest_s": store.oldest_s()}
+        status["set_aside"] = store.set_aside()
+    if lock := claim(folder, 0):
+        lock.close()
+        return {"running": False, **status}
+    for _ in range(3):  # a read may overlap a write, or come before the first
+        try:
+            return {"running": True, **json.loads((folder / "status.json").read_bytes()), **status}
+        except (ValueError, FileNotFoundError):
+            continue
+    return {"running": True, **status}

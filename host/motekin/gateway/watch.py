@@ -1,0 +1,116 @@
+"""Each device's health, and the episodes that a person should hear of: silence, failing probes, lost readings."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from motekin import mqtt
+from motekin.gateway.journal import Journal
+
+log = logging.getLogger(__name__)
+
+_REPORT_EVERY_S = 60  # at most, while nothing but the signal changes
+
+
+@dataclass
+class _Seen:
+    """Stored as JSON."""
+
+    last_s: float = 0.0
+    patience_s: float | None = None  # how long it may be quiet; None while its rhythm is unknown
+    reported_s: float = 0.0
+    fields: dict[str, Any] = field(default_factory=dict)  # of `mqtt.DeviceHealth`
+
+
+class Watch:
+    def __init__(self, journal: Journal, now_s: float) -> None:
+        self.changed: set[str] = set()  # devices whose episodes or outputs have, since the owner last cleared this
+        self.listening_since_s = now_s  # a device is not silent for the time that the gateway was away
+        self._journal = journal
+        self._seen = {name: _Seen(**values) for name, values in journal.saved("seen").items()}
+        self._open: dict[str | None, dict[tuple[str, str | None], mqtt.Event]] = {}
+        for values in journal.saved("episode").values():
+            event = mqtt.Event(**values)
+            self._open.setdefault(event.device, {})[event.kind, event.channel] = event
+
+    def episodes(self, device: str) -> list[mqtt.Event]:
+        """Those that are still going on."""
+        return list(self._open.get(device, {}).values())
+
+    def outputs(self, device: str) -> dict[str, bool]:
+        return self._seen[device].fields.get("outputs", {}) if device in self._seen else {}
+
+    def begin(self, kind: str, device: str | None, channel: str | None, time_s: float, text: str) -> None:
+        """Starts an episode, unless one of this kind is going on there."""
+        going = self._open.setdefault(device, {})
+        if (kind, channel) not in going:
+            event = mqtt.Event(id=mqtt.new_id(), kind=kind, start_s=time_s, device=device, channel=channel, text=text)
+            going[kind, channel] = event
+            self._announce(event)
+            log.warning("%s: %s", "/".join(filter(None, (device, channel))) or "The site", text)
+
+    def end(self, kind: str, device: str | None, channel: str | None, time_s: float) -> None:
+        if event := self._open.get(device, {}).pop((kind, channel), None):
+            self._announce(event.model_copy(update={"end_s": max(time_s, event.start_s)}))
+
+    def heard(self, device: str, now_s: float, patience_s: float | None, rssi: float | None, snr: float | None) -> None:
+        seen = self._seen.setdefault(device, _Seen())
+        seen.last_s, seen.patience_s = now_s, patience_s
+        seen.fields |= {"rssi_dbm": rssi, "snr_db": snr}
+        self.end("silent", device, None, now_s)
+        self._report(device, now_s, now_s - seen.reported_s >= _REPORT_EVERY_S)
+
+    def note(
+        self,
+        device: str,
+        now_s: float,
+        waiting: int,
+        dropped: int,
+        failing: Mapping[str, str],
+        outputs: dict[str, bool],
+    ) -> None:
+        """Takes a node's health note. `failing` has the error of each failing channel."""
+        seen = self._seen.setdefault(device, _Seen(now_s))
+        before = seen.fields.get("dropped", 0)
+        # The count is of the node's whole life, and starts again when it is erased.
+        if lost := dropped - before if dropped >= before else dropped:
+            self.begin("overflow", device, None, now_s, f"Its queue was full, and it dropped {lost:,} readings.")
+            self.end("overflow", device, None, now_s)
+        for channel in seen.fields.get("failing_probes", ()):
+            if channel not in failing:
+                self.end("probe-failure", device, channel, now_s)
+        for channel, error in failing.items():
+            self.begin("probe-failure", device, channel, now_s, f"The probe fails: {error!r}.")
+        seen.fields |= {"queue_length": waiting, "dropped": dropped, "failing_probes": [*failing], "outputs": outputs}
+        self.changed.add(device)
+        self._report(device, now_s, True)
+
+    def check(self, now_s: float) -> None:
+        for device, seen in self._seen.items():
+            overdue = seen.patience_s and now_s - max(seen.last_s, self.listening_since_s) > seen.patience_s
+            if overdue and ("silent", None) not in self._open.get(device, ()):
+                since = datetime.fromtimestamp(seen.last_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+                self.begin("silent", device, None, now_s, f"Not heard since {since}.")
+                self._report(device, now_s, True)
+
+    def forget(self, device: str, now_s: float) -> None:
+        for event in self.episodes(device):
+            self.end(event.kind, device, event.channel, now_s)
+        if self._seen.pop(device, None):
+            self._journal.put("seen", device, None)
+
+    def _announce(self, event: mqtt.Event) -> None:
+        self._journal.events.append(event)
+        self._journal.put("episode", event.id, event.model_dump() if event.end_s is None else None)
+        if event.device:
+            self.changed.add(event.device)
+
+    def _report(self, device: str, now_s: float, publish: bool) -> None:
+        seen = self._seen[device]
+        if publish:
+            seen.reported_s = round(max(now_s, seen.reported_s + 0.001), 3)
+            health = mqtt.DeviceHealth(device=device, time_s=seen.reported_s, last_seen_s=seen.last_s, **seen.fields)
+            self._journal.health[device] = health
+            self._journal.put("seen", device, vars(seen))
