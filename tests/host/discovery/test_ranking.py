@@ -1,0 +1,95 @@
+"""What the default finds, without a sentence model."""
+
+import pytest
+
+from motekin.discovery import Index, Service
+
+
+def ids(services, query, **options):
+    return [hit.id for hit in Index(services).search(query, **options)]
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("Is the greenhouse stuffy", "greenhouse-co2"),
+        ("is it cold in the barn?", "barn-air"),
+        ("CO₂ office", "office-co2"),
+        ("barn CarbonDioxide", "barn-co2"),
+        ("do the greenhouse beds need watering", "greenhouse-soil"),
+        ("humdity in the ofice", "office-air"),
+        ("offline sap flow", "office-sap"),
+        ("Node-21", "greenhouse-air"),
+        ("BARN_SOIL", "barn-soil"),
+    ],
+)
+def test_a_site_answers_plain_words(site, query, first):
+    assert ids(site, query)[0] == first
+
+
+def test_the_place_orders_the_hits_and_the_quantity_picks_them(site):
+    assert ids(site, "is the greenhouse stuffy") == ["greenhouse-co2", "barn-co2", "office-co2"]
+
+
+def test_a_place_or_a_generic_word_alone_lists_its_devices(site):
+    assert set(ids(site, "greenhouse")) == {s.id for s in site if s.place == "greenhouse"}
+    assert len(ids(site, "sensors", limit=99)) == len(site)
+
+
+@pytest.mark.parametrize("query", ["unicorn", "wind speed in the barn", "carbon monoxide", "the", "?!", "", "\ud800"])
+def test_nothing_matches(site, query):
+    assert ids(site, query) == []
+
+
+@pytest.mark.parametrize("query", ["TH-2041X", "th2041x", "aero th 2041x", "TH-204", "TH-2014X", "TH-241X", "2041x"])
+def test_a_model_number_finds_its_device_however_it_is_typed(shop, query):
+    assert ids(shop, query)[0] == "both"
+
+
+def test_a_model_number_with_a_space_is_found_without_it(shop):
+    assert ids(shop, "rv216z") == ["stat"]
+
+
+def test_a_common_code_in_a_name_does_not_outrank_what_was_asked():
+    bulbs = [Service(f"white{n}", f"Lumo {n}", "E27 white bulb") for n in range(20)]
+    assert ids([*bulbs, Service("colour", "Lumo E27", "Colour bulb")], "E27 white bulb")[0].startswith("white")
+
+
+def test_a_thermostat_measures_temperature_and_a_bulb_does_not(shop):
+    assert set(ids(shop, "temperature")[:3]) == {"warm", "both", "stat"}
+    assert set(ids(shop, "", quantity="temp")) == {"warm", "both", "stat"}
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("humidity and temperature", "both"),
+        ("plug that measures power", "meter"),
+        ("door lock", "lock"),
+        ("was the door left open", "door"),
+        ("flooded basement", "leak"),
+        ("thermostst", "stat"),
+        ("large feeder", "feed2"),
+    ],
+)
+def test_a_catalogue_answers_plain_words(shop, query, first):
+    assert ids(shop, query)[0] == first
+
+
+def test_what_a_description_denies_is_not_claimed(shop):
+    assert ids(shop, "", quantity="power") == ["meter"]
+
+
+def test_known_quantities_are_not_added_to_by_guesses():
+    node = Service("a", name="door 3", function="humidity", quantities=("humidity",))
+    assert ids([node], "", quantity="temperature") == ids([node], "", quantity="contact") == []
+
+
+def test_a_label_of_the_users_own_is_read_for_what_it_says():
+    node = Service("a", quantities=("Fridge temperature",))
+    assert ids([node], "too warm") == ids([node], "", quantity="fridge_temperature") == ["a"]
+
+
+def test_other_scripts_are_searchable():
+    services = [Service("zh", function="温度传感器"), Service("fr", function="Capteur d'humidité"), Service("x", "x")]
+    assert (ids(services, "温度"), ids(services, "HUMIDITE")) == (["zh"], ["fr"])
