@@ -1,0 +1,70 @@
+"""The API's defaults, which `settings` names. Django REST framework imports this while it loads its own views."""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from pydantic_core import from_json
+from rest_framework import authentication, exceptions, negotiation, pagination, parsers
+
+from motekin.cloud import access
+
+MAX_JSON_BYTES = 256 << 10
+
+
+class BearerToken(authentication.BaseAuthentication):
+    def authenticate(self, request: Any) -> tuple[Any, None] | None:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        if user := access.token_user(token.strip()):
+            return user, None
+        raise exceptions.AuthenticationFailed("Unknown token. Make one with `motekin cloud token`.")
+
+    def authenticate_header(self, request: Any) -> str:
+        return 'Bearer realm="motekin"'
+
+
+class _BearerTokenScheme(OpenApiAuthenticationExtension):
+    target_class = BearerToken
+    name = "token"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class TooLarge(exceptions.APIException):
+    status_code = 413
+    default_detail = f"A JSON body may have {MAX_JSON_BYTES} bytes."
+
+
+class BoundedJson(parsers.JSONParser):
+    """pydantic's parser also limits nesting, and refuses NaN and half a surrogate pair."""
+
+    def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
+        body = stream.read(MAX_JSON_BYTES + 1)
+        if len(body) > MAX_JSON_BYTES:
+            raise TooLarge
+        try:
+            return from_json(body, allow_inf_nan=False)
+        except ValueError as error:
+            raise exceptions.ParseError(f"Not JSON: {error}") from None
+
+
+class OneFormat(negotiation.DefaultContentNegotiation):
+    """Each address has one format, which it gives whatever the Accept header says."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> tuple[Any, str]:
+        return renderers[0], renderers[0].media_type
+
+
+class Pages(pagination.CursorPagination):
+    """By id, so that a page costs the same however deep it is, and new rows shift nothing."""
+
+    ordering = "id"
+    page_size = 100
+    page_size_query_param = "limit"
+    max_page_size = 500
+
+
+class NewestFirst(Pages):
+    ordering = "-id"

@@ -1,0 +1,48 @@
+"""Alerts."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from motekin.cloud.api._access import NewestFirst
+from motekin.cloud.api._base import Collection, Time, id_field, name_field, routes
+from motekin.cloud.models import Alert
+
+
+class AlertSerializer(serializers.ModelSerializer):
+    gateway = serializers.CharField(source="gateway.name")
+    start = Time(source="start_s")
+    end = Time(source="end_s", allow_null=True)
+
+    class Meta:
+        model = Alert
+        fields = ("id", "gateway", "kind", "device", "stream", "start", "end", "text", "acknowledged_by")
+
+
+class AlertFilters(serializers.Serializer):
+    gateway = name_field(source="gateway__name", required=False)
+    device = id_field(required=False)
+    kind = name_field(required=False)
+    open = serializers.BooleanField(source="end_s__isnull", required=False)
+
+
+class Alerts(Collection):
+    """Episodes that gateways reported, the last to arrive first."""
+
+    queryset = Alert.objects.prefetch_related("gateway")
+    serializer_class = AlertSerializer
+    filters = AlertFilters
+    pagination_class = NewestFirst
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def acknowledge(self, request: Any, pk: str) -> Response:
+        """Says that somebody has seen it. It stays open until its gateway ends it."""
+        Alert.objects.filter(pk=pk, acknowledged_by=None).update(acknowledged_by=request.user.username)
+        return self.retrieve(request)
+
+
+urlpatterns = routes(alerts=Alerts)

@@ -1,0 +1,103 @@
+"""Gateways, the commands on their way to them, and the malformed messages that came from them."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from motekin.cloud import commands
+from motekin.cloud.api._access import NewestFirst
+from motekin.cloud.api._base import Collection, CommandSerializer, Listing, Time, issued, name_field, query, routes
+from motekin.cloud.models import Command, Gateway, SetAside
+from motekin.errors import InputError
+
+
+class GatewaySerializer(serializers.ModelSerializer):
+    online = serializers.BooleanField()
+    last_status = Time(source="wall_status_s", allow_null=True)
+    clock = Time(source="clock_s", allow_null=True, help_text="What its own clock showed in its last status.")
+
+    class Meta:
+        model = Gateway
+        fields = (
+            *("name", "online", "last_status", "clock", "backlog", "backlog_age_s"),
+            *("version", "counters", "model_versions"),
+        )
+
+
+class ModelQuery(serializers.Serializer):
+    model = name_field(help_text="Its name.")
+    version = serializers.IntegerField(min_value=0, max_value=2**63 - 1)
+
+
+class Gateways(Collection):
+    """Gateways, as of their last status."""
+
+    queryset = Gateway.objects.all()
+    serializer_class = GatewaySerializer
+    lookup_field = "name"
+    lookup_value_regex = "[A-Za-z0-9_-]+"
+
+    @extend_schema(request=None, responses={202: CommandSerializer})
+    @action(detail=True, methods=["post"])
+    def rounds(self, request: Any, name: str) -> Response:
+        """Asks for a description round now."""
+        return issued(commands.start_round(self.get_object(), request.user.username))
+
+    @extend_schema(
+        request={"application/octet-stream": bytes}, parameters=[ModelQuery], responses={202: CommandSerializer}
+    )
+    @action(detail=True, methods=["post"])
+    def models(self, request: Any, name: str) -> Response:
+        """Sends the body to the gateway as a model."""
+        asked = query(request, ModelQuery)
+        if request.stream is None:
+            raise InputError("the body must hold the model")
+        data, author = request.stream.read(), request.user.username
+        return issued(commands.send_model(self.get_object(), asked["model"], asked["version"], data, author))
+
+
+class CommandFilters(serializers.Serializer):
+    gateway = name_field(source="gateway__name", required=False)
+    state = serializers.ChoiceField([*commands.OPEN, "done", "refused", "replaced", "cancelled"], required=False)
+
+
+class Commands(Collection):
+    """Labels, switches, rounds and models that were sent down, newest first."""
+
+    queryset = Command.objects.select_related("gateway")
+    serializer_class = CommandSerializer
+    filters = CommandFilters
+    pagination_class = NewestFirst
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Any, pk: str) -> Response:
+        """Stops repeating a command that is still waiting for its gateway."""
+        commands.cancel(self.get_object())
+        return self.retrieve(request)
+
+
+class SetAsideSerializer(serializers.ModelSerializer):
+    time = Time(source="wall_s")
+    payload = serializers.SerializerMethodField(help_text="Its start; bytes that are not UTF-8 appear as \\xNN.")
+
+    class Meta:
+        model = SetAside
+        fields = ("id", "time", "topic", "reason", "size_bytes", "payload")
+
+    def get_payload(self, message: SetAside) -> str:
+        return bytes(message.payload).decode(errors="backslashreplace")
+
+
+class SetAsideMessages(Listing):
+    """The latest malformed messages, newest first."""
+
+    queryset = SetAside.objects.all()
+    serializer_class = SetAsideSerializer
+    pagination_class = NewestFirst
+
+
+urlpatterns = routes(gateways=Gateways, commands=Commands, set_aside=SetAsideMessages)

@@ -1,0 +1,174 @@
+"""Takes gateways' messages from the broker, commits them in batches, and only then confirms them.
+
+Whatever goes wrong short of that, a message is simply not confirmed, and its gateway sends it again.
+"""
+
+import logging
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from django.db import InterfaceError, OperationalError, connection
+
+from motekin import mqtt
+from motekin.cloud import db, reports, series
+from motekin.cloud.models import Gateway, SetAside
+from motekin.cloud.registry import LOCK, registry
+
+log = logging.getLogger(__name__)
+
+SET_ASIDE_KEPT = 1000
+SET_ASIDE_BYTES = 16384
+
+_MAX_QUEUE_BYTES = 64 << 20
+_MESSAGE_OVERHEAD_BYTES = 300
+_MAX_BATCH_BYTES = 4 << 20
+_UNAVAILABLE_PAUSE_S = 0.5
+
+
+class _Received(NamedTuple):
+    topic: str
+    payload: bytes
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.topic) + len(self.payload) + _MESSAGE_OVERHEAD_BYTES
+
+
+class Ingest:
+    def __init__(self, broker: mqtt.Broker, shared: bool = False) -> None:
+        """With `shared`, the broker divides the messages among all workers that have it."""
+        self.overflowed = 0
+        self.failed = 0
+        self._queue: deque[_Received] = deque()
+        self._queue_bytes = 0
+        self._changed = threading.Condition()
+        self._must_greet = self._stopping = False
+        subscription = ("$share/motekin/" if shared else "") + mqtt.up_filter()
+        client_id = f"cloud{mqtt.new_id()[:16]}"
+        self.link = mqtt.Connection(broker, client_id, [subscription], self._receive, self._connected, max_retry_s=2)
+        self._thread = threading.Thread(target=self._run, name="ingest", daemon=True)
+
+    @property
+    def queued(self) -> int:
+        return len(self._queue)
+
+    @property
+    def healthy(self) -> bool:
+        return self._thread.is_alive() and self.link.connected
+
+    def __enter__(self) -> "Ingest":
+        self._thread.start()
+        self.link.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        self._thread.join(5)
+        self.link.stop()
+
+    def _receive(self, message: Any) -> None:
+        received = _Received(message.topic, message.payload)
+        with self._changed:
+            if self._queue and self._queue_bytes + received.size_bytes > _MAX_QUEUE_BYTES:
+                self.overflowed += 1
+                return
+            self._queue.append(received)
+            self._queue_bytes += received.size_bytes
+            self._changed.notify()
+
+    def _connected(self) -> None:
+        with self._changed:
+            self._must_greet = True
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while (batch := self._take()) is not None:
+            self._attempt(batch)
+        connection.close()
+
+    def _take(self) -> list[_Received] | None:
+        """All that has come during the last commit, so that the busier it gets, the fewer commits a message costs."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._must_greet or self._stopping)
+            batch: list[_Received] = []
+            floor_bytes = self._queue_bytes - _MAX_BATCH_BYTES
+            while self._queue and self._queue_bytes > floor_bytes and len(batch) < mqtt.MAX_ITEMS:
+                batch.append(self._queue.popleft())
+                self._queue_bytes -= batch[-1].size_bytes
+            return None if self._stopping else batch
+
+    def _attempt(self, batch: list[_Received]) -> None:
+        try:
+            if self._must_greet:
+                self._greet()
+            for gateway, confirm in store(batch).items():
+                self.link.publish(*mqtt.encode(gateway, confirm))
+        except (OperationalError, InterfaceError) as error:
+            log.warning("The database failed, so gateways will have to send %d messages again: %s", len(batch), error)
+            self.failed += len(batch)
+            connection.close()
+            time.sleep(_UNAVAILABLE_PAUSE_S)
+        except Exception:
+            if len(batch) > 1:
+                for received in batch:
+                    self._attempt([received])
+            else:
+                # The fault is ours, so the message is not refused: the gateway keeps it for a mended cloud.
+                self.failed += 1
+                log.exception("Could not store %a", [received.topic for received in batch])
+
+    def _greet(self) -> None:
+        names = list(Gateway.objects.values_list("name", flat=True))
+        self._must_greet = False
+        for name in names:
+            self.link.publish(*mqtt.encode(name, mqtt.Hello()))
+
+
+def store(batch: Sequence[tuple[str, bytes]]) -> dict[str, mqtt.Confirm]:
+    """Commits topics and payloads, and returns what to tell each gateway."""
+    readings, others, malformed = series.Batch(), [], []
+    answers: dict[str, dict[str, list[str]]] = defaultdict(lambda: {"stored": [], "refused": []})
+    for text, payload in batch:
+        topic, verdict = None, "stored"
+        try:
+            topic = mqtt.parse_topic(text)
+            message = mqtt.decode(topic, payload)
+            names = registry(topic.gateway)
+            if isinstance(message, mqtt.Readings):
+                try:
+                    readings.add(message.readings, names.streams)
+                except KeyError:
+                    names.add(streams=[reading[:2] for reading in message.readings])
+                    readings.add(message.readings, names.streams)
+            else:
+                reports.register(names, message)
+                others.append((names, message))
+        except mqtt.Malformed as error:
+            verdict = "refused"
+            kept = payload[:SET_ASIDE_BYTES]
+            malformed.append(
+                SetAside(topic=ascii(text)[1:-1][:300], reason=error, size_bytes=len(payload), payload=kept)
+            )
+        if topic and topic.id:
+            answers[topic.gateway][verdict].append(topic.id)
+    if readings:
+        series.store(readings)
+    if others or malformed:
+        with db.writing(LOCK):
+            for names, message in others:
+                reports.store(names, message)
+            _set_aside(malformed)
+    return {gateway: mqtt.Confirm(**ids) for gateway, ids in answers.items()}
+
+
+def _set_aside(malformed: list[SetAside]) -> None:
+    if malformed:
+        log.warning("Set aside %d malformed: %s: %s", len(malformed), malformed[0].topic, malformed[0].reason)
+        newest = SetAside.objects.bulk_create(malformed)[-1]
+        SetAside.objects.filter(pk__lte=newest.pk - SET_ASIDE_KEPT).delete()
+        db.count(malformed=len(malformed))

@@ -1,0 +1,41 @@
+"""What every request passes through, so that a new page is safe without trying."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRedirect
+
+# plotly writes styles inline, and saves a chart through a blob.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def guard(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return HttpResponseBadRequest("A URL may not hold NUL.", content_type="text/plain")
+        response = respond(request)
+        response.headers.setdefault("Content-Security-Policy", _POLICY)
+        response.headers.setdefault("Cache-Control", "no-store")
+        if request.method == "HEAD":  # waitress would send the body
+            if response.streaming:
+                response.streaming_content = ()
+            else:
+                response.content = b""
+        return response
+
+    return middleware
+
+
+class SignInRequired(LoginRequiredMiddleware):
+    """Covers every view but the API's, which ask for a token, and those marked `login_not_required`."""
+
+    def handle_no_permission(self, request: Any, view_func: Any) -> HttpResponse:
+        if request.htmx:  # or the sign-in page would land inside the part being refreshed
+            return HttpResponseClientRedirect(reverse("sign-in"))
+        return super().handle_no_permission(request, view_func)

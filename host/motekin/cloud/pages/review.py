@@ -1,0 +1,84 @@
+"""Streams that want a person's word: doubtful labels, unknown kinds and unsure guesses."""
+
+from typing import Any
+
+from django.db.models import Count, Min, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+
+from motekin.cloud import commands, kinship, series
+from motekin.cloud.models import Command, Stream
+from motekin.cloud.pages import Nav
+from motekin.cloud.pages._parts import label_choices, page_of
+
+SURE = 0.6  # an inferred label with less confidence is listed
+
+_DOUBTED = Q(status="given", doubt__isnull=False)
+_UNKNOWN = Q(status="unknown")
+_UNSURE = Q(status="inferred", confidence__lt=SURE)
+_CARDS_A_PAGE = 12
+_SAMPLE = 16  # a typical member is as easily found among this many as among all
+_SPARKLINE_READINGS = 288
+
+NAV = Nav("Review", "review", 30, lambda: Stream.objects.filter(_DOUBTED | _UNKNOWN | _UNSURE).count())
+
+
+def review(request: HttpRequest) -> HttpResponse:
+    page = page_of(request, _items(), _CARDS_A_PAGE)
+    labels = Command.objects.filter(kind="label").exclude(state="replaced").select_related("stream__device", "gateway")
+    facts = {
+        "page": page,
+        "cards": [_card(*item) for item in page],
+        "labelled": [(command, _kin_named(command)) for command in labels.order_by("-pk")[:3]],
+        **label_choices(),
+    }
+    return render(request, "cloud/review.html", facts)
+
+
+def _items() -> list[tuple[int, int]]:
+    """A stream and the size of its group, the most useful first. One label names a group, so it is listed once."""
+    unknown = Stream.objects.filter(_UNKNOWN)
+    groups = (
+        unknown.exclude(cluster=None).values("device__gateway", "cluster").annotate(first=Min("pk"), size=Count("pk"))
+    )
+
+    def singly(streams: Any, *order: str) -> list[tuple[int, int]]:
+        return [(id, 1) for id in streams.order_by(*order, "pk").values_list("pk", flat=True)]
+
+    return [
+        *singly(Stream.objects.filter(_DOUBTED)),
+        *groups.order_by("-size", "first").values_list("first", "size"),
+        *singly(unknown.filter(cluster=None, sketch__isnull=False)),
+        *singly(Stream.objects.filter(_UNSURE), "confidence"),
+        *singly(unknown.filter(cluster=None, sketch=None)),
+    ]
+
+
+def _card(id: int, size: int) -> dict[str, Any]:
+    from motekin.cloud.pages._charts import sparkline  # numpy and plotly would slow the server's start
+
+    streams = Stream.objects.select_related("device__gateway")
+    stream, others = streams.get(pk=id), []
+    asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream=stream)
+    if size > 1:
+        group = streams.filter(_UNKNOWN, device__gateway=stream.device.gateway_id, cluster=stream.cluster)
+        others = list(group.order_by("pk")[:_SAMPLE]) or [stream]
+        stream = kinship.typical(others)
+        asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream__in=others)
+    return {
+        "stream": stream,
+        "size": size,
+        "others": [other for other in others if other != stream][:3],
+        "more": max(0, size - 4),
+        "spark": sparkline(series.read(stream.pk, limit=_SPARKLINE_READINGS, newest=True)),
+        "command": asked.last(),
+    }
+
+
+def _kin_named(command: Command) -> int:
+    quantity = command.content["quantity"]
+    return Stream.objects.filter(device__gateway=command.gateway_id, status="inferred", quantity=quantity).count()
+
+
+urlpatterns = [path("review", review, name="review")]

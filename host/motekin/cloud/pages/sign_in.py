@@ -1,0 +1,50 @@
+"""Signing in, by password or by a one-time link."""
+
+from typing import Any
+
+from django.contrib.auth import login, views
+from django.contrib.auth.decorators import login_not_required
+from django.core.cache import cache
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_GET
+
+from motekin.cloud import access
+
+MAX_TRIES = 10
+TRIES_WINDOW_S = 300
+
+_TEMPLATE = "cloud/sign_in.html"
+
+
+class SignIn(views.LoginView):
+    template_name = _TEMPLATE
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        key = f"tries-{request.META['REMOTE_ADDR']}"
+        cache.add(key, 0, TRIES_WINDOW_S)
+        if cache.incr(key) > MAX_TRIES:
+            problem = "Too many tries. Wait five minutes, or use a sign-in link."
+            return render(request, _TEMPLATE, {"problem": problem}, status=429)
+        response = super().post(request, *args, **kwargs)
+        if response.status_code == 302 and cache.get(key):
+            cache.decr(key)
+        return response
+
+
+@login_not_required
+@require_GET
+def by_link(request: Any, code: str) -> HttpResponse:
+    if user := access.redeem_link(code):
+        login(request, user)
+    if request.user.is_authenticated:
+        return redirect("overview")
+    return render(request, _TEMPLATE, {"problem": "That link has been used, or is more than a day old."}, status=403)
+
+
+urlpatterns = [
+    path("sign-in", SignIn.as_view(), name="sign-in"),
+    path("sign-in/<code>", by_link),
+    path("sign-out", views.LogoutView.as_view(), name="sign-out"),
+]

@@ -1,0 +1,111 @@
+"""Stores what gateways report besides readings. Any report may come twice, or after a later one."""
+
+import time
+from typing import Any
+
+from django.db.models import F
+
+from motekin import mqtt
+from motekin.cloud import commands
+from motekin.cloud.models import Alert, Delivery, Device, Gateway, LabelChange, Layout, Stream
+from motekin.cloud.registry import Registry
+
+
+def register(names: Registry, message: mqtt.Message) -> None:
+    """Makes the devices and streams that a message names. It must come before `store`'s transaction."""
+    match message:
+        case mqtt.Descriptions(devices=devices):
+            streams = [(each.device, channel.name) for each in devices for channel in each.channels]
+            names.add([each.device for each in devices], streams)
+        case mqtt.Health(devices=reports):
+            names.add([each.device for each in reports])
+        case mqtt.Events(events=events):
+            streams = [(each.device, each.channel) for each in events if each.device and each.channel]
+            names.add([each.device for each in events if each.device], streams)
+
+
+def store(names: Registry, message: mqtt.Message) -> None:
+    match message:
+        case mqtt.Descriptions():
+            _store_descriptions(names, message.devices)
+        case mqtt.Health():
+            for report in message.devices:
+                _store_health(names, report)
+        case mqtt.Events():
+            for event in message.events:
+                _store_event(names, event)
+        case mqtt.Reply():
+            commands.record_reply(names.gateway_id, message)
+        case mqtt.Status():
+            _store_status(names.gateway_id, message)
+
+
+def _store_descriptions(names: Registry, descriptions: list[mqtt.DeviceDescription]) -> None:
+    ids = {each.device: names.devices[each.device] for each in descriptions}
+    devices = Device.objects.in_bulk(ids.values())
+    streams = Stream.objects.filter(device__in=ids.values()).in_bulk()
+    labelling = commands.open_labels(names.gateway_id)
+    any_changed = False
+    for description in descriptions:
+        device = devices[ids[description.device]]
+        if description.time_s < device.described_s:
+            continue
+        changed = False
+        for channel in description.channels:
+            stream = streams[names.streams[device.name, channel.name]]
+            changed |= _describe(stream, channel, description.time_s)
+            if command := labelling.get(stream.pk):
+                commands.notice_label(command, stream)
+        place = device.place if device.place_edited else description.place
+        fields = {"source": description.source, "outputs": description.outputs, "reported_place": description.place}
+        changed |= _update(device, fields | {"place": place})
+        _update(device, {"described_s": description.time_s} | ({"wall_changed_s": time.time()} if changed else {}))
+        any_changed |= changed
+    names.list_things(ids)
+    if any_changed:
+        Layout.objects.get_or_create(gateway_id=names.gateway_id)
+        Layout.objects.filter(gateway=names.gateway_id).update(changes=F("changes") + 1)
+
+
+def _describe(stream: Stream, channel: mqtt.ChannelDescription, time_s: float) -> bool:
+    label = {"quantity": channel.quantity, "unit": channel.unit, "status": channel.status}
+    if any(getattr(stream, field) != value for field, value in label.items()):
+        LabelChange.objects.create(stream=stream, time_s=time_s, **label)
+    return _update(stream, channel.model_dump())
+
+
+def _update(row: Any, fields: dict[str, Any]) -> bool:
+    """Writes only what differs, and says whether anything did."""
+    changes = {field: value for field, value in fields.items() if getattr(row, field) != value}
+    vars(row).update(changes)
+    row.save(update_fields=changes)
+    return bool(changes)
+
+
+def _store_health(names: Registry, report: mqtt.DeviceHealth) -> None:
+    Device.objects.filter(pk=names.devices[report.device], health_s__lte=report.time_s).update(
+        health_s=report.time_s,
+        output_states=report.outputs,
+        **report.model_dump(exclude={"device", "time_s", "outputs"}),
+    )
+
+
+def _store_event(names: Registry, event: mqtt.Event) -> None:
+    fields = event.model_dump(include={"kind", "start_s", "end_s", "text"})
+    fields["device_id"] = names.devices.get(event.device or "")
+    fields["stream_id"] = names.streams.get((event.device or "", event.channel or ""))
+    alert, _ = Alert.objects.get_or_create(gateway_id=names.gateway_id, event_id=event.id, defaults=fields)
+    if alert.end_s is None or (event.end_s or 0) > alert.end_s:
+        _update(alert, fields)
+
+
+def _store_status(gateway_id: int, status: mqtt.Status) -> None:
+    gateway = Gateway.objects.get(pk=gateway_id)
+    if not status.online:
+        _update(gateway, {"says_online": False})
+        return
+    if not gateway.online:
+        Delivery.objects.filter(command__gateway=gateway).update(attempts=0, wall_due_s=0)
+    fields = status.model_dump(include={"backlog", "backlog_age_s", "version", "counters"})
+    clocks = {"clock_s": status.time_s, "wall_status_s": time.time()}
+    _update(gateway, fields | clocks | {"says_online": True, "model_versions": status.models})

@@ -1,0 +1,10 @@
+"""Times as people and the API see them."""
+
+from datetime import UTC, datetime
+
+
+def iso(time_s: float) -> str:
+    """ISO 8601 UTC, with milliseconds if there are any."""
+    seconds, ms = divmod(round(time_s * 1000), 1000)
+    text = datetime.fromtimestamp(seconds, UTC).isoformat()[:19]
+    return f"{text}.{ms:03}Z" if ms else f"{text}Z"

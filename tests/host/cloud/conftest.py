@@ -1,0 +1,45 @@
+import pytest
+
+import servers
+from sites import Gateway, Site
+
+
+@pytest.fixture(scope="session")
+def outside_broker(program, tmp_path_factory):
+    server = servers.Mosquitto(program, tmp_path_factory.mktemp("mosquitto")).start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture(scope="session")
+def database_server(program):
+    server = servers.Postgres(program).start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def small_site(tmp_path_factory):
+    """SQLite and the embedded broker."""
+    with Site(tmp_path_factory.mktemp("small")) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def large_site(tmp_path_factory, outside_broker, database_server):
+    options = ["--broker", outside_broker.url, "--database", database_server.new_database()]
+    with Site(tmp_path_factory.mktemp("large"), options) as site:
+        yield site
+
+
+@pytest.fixture(params=["small_site", "large_site"], ids=["sqlite", "postgresql"])
+def site(request):
+    """Tests share it, and keep apart by each having a gateway of its own."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def gateway(site):
+    embedded = not any("--broker" in word for word in site.cloud.process.args)
+    with site.gateway() if embedded else Gateway(site.cloud.broker_url) as gateway:
+        yield gateway

@@ -1,0 +1,189 @@
+"""A real cloud with a client for its API, and an imitation gateway that speaks only the MQTT contract."""
+
+import json
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from typing import NamedTuple
+
+import numpy as np
+
+from motekin import cloud, mqtt
+from motekin.sim import greenhouse
+from motekin_node.sketch import Sketcher
+from servers import wait_until
+
+T0 = 1_700_006_400  # 2023-11-15T00:00:00Z, far from any test's wall clock
+
+
+def run(*args, stdin=""):
+    line = [sys.executable, "-m", "motekin", "cloud", *map(str, args)]
+    return subprocess.run(line, input=stdin, capture_output=True, text=True, timeout=120)
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: object
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_):
+        return None
+
+
+class Site:
+    def __init__(self, data, options=(), token=None, **ports):
+        self.cloud = cloud.start(data, options=options, **ports)
+        self.url, self.data = self.cloud.url, data
+        self.token = token or self.cloud.token()
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), _NoRedirects)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.cloud.stop()
+
+    def request(self, method, path, body=None, headers=None, token=True):
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        sent = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.token}"} if token else {})
+        url = path if path.startswith(self.url) else self.url + path
+        try:
+            response = self._opener.open(
+                urllib.request.Request(url, data, sent | (headers or {}), method=method), timeout=60
+            )
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return Answer(response.status, response.headers, response.read())
+
+    def get(self, path):
+        answer = self.request("GET", path)
+        assert answer.status == 200, answer
+        return answer.json
+
+    def all(self, path):
+        """Every page."""
+        found = []
+        while path:
+            page = self.get(path)
+            found += page["results"]
+            path = page["next"]
+        return found
+
+    def streams(self, gateway):
+        return {
+            (each["device_name"], each["channel"]): each for each in self.all(f"api/streams?gateway={gateway.name}")
+        }
+
+    def metric(self, name):
+        lines = self.request("GET", "metrics").body.decode().splitlines()
+        return float(dict(line.rsplit(" ", 1) for line in lines)[f"motekin_{name}"])
+
+    def gateway(self, name=None):
+        made = self.cloud.add_gateway(name or mqtt.new_id())
+        return Gateway(made.url, made.name)
+
+
+class Gateway:
+    def __init__(self, url, name=None, ca_file=None):
+        self.url, self.name, self._ca_file = url, name or mqtt.new_id(), ca_file
+        self.stored, self.refused, self.commands, self.hellos = set(), set(), {}, 0
+
+    def __enter__(self):
+        broker, down = mqtt.Broker.from_url(self.url, self._ca_file), [mqtt.down_filter(self.name)]
+        self.link = mqtt.Connection(
+            broker, self.name, down, self._hear, will=mqtt.last_will(self.name), max_retry_s=0.3
+        )
+        assert self.link.start().wait_connected(30), self.link.error
+        return self
+
+    def __exit__(self, *_):
+        self.link.stop()
+
+    def _hear(self, incoming):
+        topic = mqtt.parse_topic(incoming.topic)
+        message = mqtt.decode(topic, incoming.payload)
+        if isinstance(message, mqtt.Confirm):
+            self.stored.update(message.stored)
+            self.refused.update(message.refused)
+        elif isinstance(message, mqtt.Hello):
+            self.hellos += 1
+        else:
+            self.commands[topic.id] = message
+
+    def post(self, message, id=None):
+        id = id or mqtt.new_id()
+        self.link.publish(*mqtt.encode(self.name, message, id))
+        return id
+
+    def send(self, *messages):
+        """Returns once they are all confirmed."""
+        ids = {self.post(message) for message in messages}
+        wait_until(lambda: ids <= self.stored)
+
+    def say_online(self, time_s=T0, **fields):
+        self.link.publish(*mqtt.encode(self.name, mqtt.Status(online=True, time_s=time_s, **fields)), retain=True)
+
+    def next_command(self):
+        """Its id and itself."""
+        return wait_until(lambda: self.commands and self.commands.popitem())
+
+    def describe(self, device, *channels, time_s=T0, **fields):
+        channels = [mqtt.ChannelDescription(**channel) for channel in channels]
+        description = mqtt.DeviceDescription(device=device, time_s=time_s, channels=channels, **fields)
+        self.send(mqtt.Descriptions(devices=[description]))
+
+
+def fill_greenhouse(gateway, nodes=12, hours=48):
+    """Simulated readings with real sketches. Light is left unknown, in one cluster; some things have gone wrong."""
+    now_s = T0 + hours * 3600 - 9 * 3600
+    times_s = np.arange(now_s - hours * 3600, now_s, 300)
+    for node in range(nodes):
+        name, channels, readings = f"bench-{node + 1}", [], []
+        for number, (quantity, unit) in enumerate(greenhouse.UNITS.items()):
+            values, sketcher = greenhouse.values(quantity, node, times_s).tolist(), Sketcher()
+            hot = range(len(values) - 60, len(values) - 54) if (node, number) == (1, 0) else ()
+            for at, (time_s, value) in enumerate(zip(times_s.tolist(), values, strict=True)):
+                flagged = at in hot
+                sketcher.add(time_s, value)
+                readings.append(
+                    mqtt.Reading(name, f"a{number}", time_s, value + 14 * flagged, "event" * flagged or None)
+                )
+            channel = {"name": f"a{number}", "cluster": number, "sketch": sketcher.sketch()}
+            kin = mqtt.Kin(device="bench-1", channel=f"a{number}", quantity=quantity, distance=200 + 7 * node)
+            if quantity == "light":
+                channel |= {"why": "Unlike any labelled kind."}
+            elif node == 0:
+                channel |= {
+                    "quantity": quantity,
+                    "unit": unit,
+                    "status": "given",
+                    "confidence": 1,
+                    "why": "Labelled by you.",
+                }
+            else:
+                channel |= {"quantity": quantity, "unit": unit, "status": "inferred", "nearest": kin}
+                channel |= {
+                    "confidence": 0.5 if (node, number) == (2, 1) else 0.93,
+                    "why": f"Close to bench-1/a{number}.",
+                }
+            channels.append(channel)
+        gateway.describe(name, *channels, place=("north bay", "south bay")[node % 2], outputs=["vent"] * (node == 1))
+        health = mqtt.DeviceHealth(device=name, time_s=now_s, rssi_dbm=-84 - node, snr_db=7.5, outputs={"vent": False})
+        gateway.send(mqtt.Readings(readings), mqtt.Health(devices=[health]))
+    hot = {"device": "bench-2", "channel": "a0", "start_s": now_s - 18000, "end_s": now_s - 16200}
+    events = [
+        mqtt.Event(id="1", kind="anomaly", text="14 °C above its kin.", **hot),
+        mqtt.Event(
+            id="2", kind="probe-failure", device="bench-4", start_s=now_s - 900, text="A probe does not answer."
+        ),
+    ]
+    gateway.say_online(now_s)
+    gateway.send(mqtt.Events(events=events))
