@@ -85,7 +85,7 @@ def _services(catalog: Path | None, directory: str | None, token_file: Path | No
         return read_catalog(catalog)
     if directory and not catalog:
         token = token_file.read_text("utf-8-sig", "replace") if token_file else os.environ.get("MOTEKIN_TOKEN", "")
-        return read_directory(directory, token.strip(), allow_http=allow_http)
+        return read_directory(directory, token.strip(), allow_http=allow_http, say=terminal.say)
     raise InputError("give either --catalog or --directory")
 
 

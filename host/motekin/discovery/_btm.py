@@ -15,7 +15,7 @@ from motekin.discovery._postings import Stored
 WINDOW = 15  # words further apart than this are no biterm, so that a long text costs in proportion to its length
 BETA = 0.01
 _MAX_STEPS = 100
-_TOLERANCE = 1e-3  # nats a biterm
+_TOLERANCE = 0.01  # nats a biterm; further steps do not improve the ranking
 _BLOCK = 2048  # biterms at a time, so that their topics stay in the processor's cache
 
 Documents = Sequence[Sequence[str]]

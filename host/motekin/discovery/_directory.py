@@ -6,7 +6,7 @@ import re
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -23,8 +23,13 @@ _LINK = re.compile(r'<([^<>]*)>((?:[^<"]|"[^"]*")*)')
 _PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 
 
-def read_directory(url: str, token: str | None = None, *, allow_http: bool = False) -> list[Service]:
-    """Every Thing that `GET /things` lists. The token goes to the URL's own scheme, host and port alone."""
+def read_directory(
+    url: str, token: str | None = None, *, allow_http: bool = False, say: Callable[[str], None] = lambda _: None
+) -> list[Service]:
+    """Every Thing that `GET /things` lists. The token goes to the URL's own scheme, host and port alone.
+
+    The reader cannot mend someone else's unusable Thing, so those are left out, with one message to `say`.
+    """
     origin = _origin(url)
     if token and not re.fullmatch(r"[!-~]+", token):
         raise InputError("the token has spaces or characters that no token has")
@@ -40,14 +45,20 @@ def read_directory(url: str, token: str | None = None, *, allow_http: bool = Fal
     # A change between two pages may shift a Thing past both, and the etag shows that there was one.
     for _ in range(_LISTINGS):
         services: dict[str, Service] = {}
-        etags = set()
+        etags, faults = set(), []
         for page_url, things, etag in _pages(opener, start):
             etags.add(etag)
-            found = (to_service(f"{page_url}, item {number}", thing) for number, thing in enumerate(things, 1))
-            services.update({service.id: service for service in found})
-            if len(services) > MAX_SERVICES:
+            for number, thing in enumerate(things[: MAX_SERVICES + 1], 1):
+                try:
+                    service = to_service(f"{page_url}, item {number}", thing)
+                    services[service.id] = service
+                except InputError as error:
+                    faults.append(str(error))
+            if len(services) + len(faults) > MAX_SERVICES:
                 raise InputError(f"{url}: over the limit of {MAX_SERVICES:,} devices")
         if len(etags) == 1:
+            if faults:
+                say(f"Left out {len(faults)} of the directory's Things. The first: {faults[0]}")
             return list(services.values())
     raise InputError(f"{url}: the directory changed while it was listed, {_LISTINGS} times in a row; try again")
 

@@ -63,9 +63,9 @@ class Service:
     @classmethod
     def from_thing(cls, thing: Mapping[str, Any], *, id: str = "", place: str = "", state: str = "") -> Self:
         """From a W3C Thing Description, anyone's. The arguments win over what it says."""
-        title = _field(thing.get("title"), "title")
-        if not title:
+        if not isinstance(thing.get("title"), str):
             raise InputError("not a Thing Description: it has no title")
+        title = _words_in(thing["title"])
         function = [_words_in(thing.get("description")), *_types(thing)]
         interface, quantities = [_protocol(thing.get("base"))], []
         for name, affordance in _affordances(thing):
@@ -113,8 +113,10 @@ class Group:
 def _field(value: object, key: str) -> str:
     if isinstance(value, dict | list | bool):
         raise InputError(f"{key} must be text")
-    # JSON can hold half of a surrogate pair, which nothing downstream can encode.
-    return "" if value is None else str(value).strip().encode(errors="replace").decode()
+    if value is None:
+        return ""
+    text = str(value).strip() if key == "id" else " ".join(str(value).split())
+    return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair, which UTF-8 cannot
 
 
 def _words_in(value: object) -> str:

@@ -16,6 +16,7 @@ LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
         "\n".join(LINES),
         "\ufeff" + "\r\n\r\n".join(LINES) + "\r\n \r\n",
         "\n".join([*LINES, LINES[0]]),
+        "\n".join(LINES).replace("Rain gauge", "Rain\xa0 gauge"),
         json.dumps(RECORDS),
         json.dumps(RECORDS, indent=2),
         "\n".join(LINES).replace('"id"', '"ID"').replace('"name"', '"Name "').replace('"7"', "7"),

@@ -54,7 +54,7 @@ def test_filters_alone_list_and_groups_browse(run, catalog):
 
 def test_the_token_comes_from_a_file_or_else_the_environment(run, tmp_path, site, monkeypatch):
     tokens = []
-    monkeypatch.setattr("motekin.discovery.read_directory", lambda _, token, allow_http: tokens.append(token) or site)
+    monkeypatch.setattr("motekin.discovery.read_directory", lambda url, token, **_: tokens.append(token) or site)
     monkeypatch.setenv("MOTEKIN_TOKEN", "from-environment")
     (tmp_path / "token").write_text("from-file\r\n")
     assert "barn-co2" in run("co2", "--directory", "imitated")[1]

@@ -94,7 +94,6 @@ def test_a_redirect_within_the_server_is_followed(serve):
         ((500, [], {}), "answered 500"),
         ((200, [], b"<html>"), "not valid JSON"),
         ((200, [], {"title": "x"}), "not a list"),
-        ((200, [], [{"@context": "td"}]), "item 1: not a Thing Description"),
         ((200, [("Link", "</things?offset=1>; rel=next")], THINGS), "never end"),
         ((200, [], b" " * 5000), "over the limit"),
         ((200, [("Content-Length", "99")], b"[]"), "cut short"),
@@ -106,6 +105,16 @@ def test_a_bad_answer_is_one_message_without_the_token(serve, monkeypatch, answe
     with pytest.raises(InputError, match=message) as caught:
         read_directory(url, "secret")
     assert "secret" not in str(caught.value)
+
+
+def test_an_unusable_thing_is_left_out_with_a_message(serve):
+    url, _ = serve(lambda *_: (200, [], [THINGS[0], {"@context": "td"}, 5]))
+    said = []
+    assert [service.id for service in read_directory(url, say=said.append)] == IDS[:1]
+    assert said == [
+        f"Left out 2 of the directory's Things. The first: {url}/things?limit=500, item 2: "
+        "not a Thing Description: it has no title"
+    ]
 
 
 def test_a_silent_server_times_out(monkeypatch):
