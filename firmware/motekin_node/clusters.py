@@ -21,7 +21,7 @@ def cluster(forest: Forest, named: bytearray, owners: bytes, pause: "Callable[[]
     """
     rows = len(named)
     firsts: dict[int, int] = {}
-    ids = array("h", [firsts.setdefault(named[row], row) if named[row] else row for row in range(rows)])
+    ids = array("h", (firsts.setdefault(named[row], row) if named[row] else row for row in range(rows)))
     lengths = array("i", bytes(4 * rows))  # of the links inside each cluster
     for key in array("i", sorted(forest.link[row] * rows + row for row in range(rows) if not named[row])):
         length, row = divmod(key, rows)
@@ -36,7 +36,7 @@ def cluster(forest: Forest, named: bytearray, owners: bytes, pause: "Callable[[]
             for other in sides[0] + sides[1]:
                 ids[other] = first
     shared = {ids[row] for row in range(rows) if ids[row] != row}
-    return array("h", [first if first in shared else -1 for first in ids])
+    return array("h", (first if first in shared else -1 for first in ids))
 
 
 def _belong(length: int, sides: list[list[int]], inner: int, owners: bytes) -> bool:

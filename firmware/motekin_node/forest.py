@@ -13,7 +13,8 @@ _TAKEN = 110  # how much longer a link counts if the stream's device already has
 
 
 def filled(rows: int, value: int) -> "array[int]":
-    return array("h", [value] * rows)
+    # Here and below, generators spare a board's fragmented heap a list of every row.
+    return array("h", (value for _ in range(rows)))
 
 
 class Forest:
@@ -34,7 +35,7 @@ class Forest:
         self, seeds: bytearray, owners: bytes, distance: "Callable[[int, int], int]", pause: "Callable[[], object]"
     ) -> None:
         rows = len(seeds)
-        self.order = order = array("h", sorted(range(rows), key=lambda row: row if seeds[row] else rows + row))
+        self.order = order = array("h", (row for last in (0, 1) for row in range(rows) if last == (not seeds[row])))
         self.kind = kind = bytearray(seeds)
         self.radius = radius = filled(rows, FAR)
         nearest = filled(rows, FAR)

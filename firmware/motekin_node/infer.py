@@ -63,7 +63,7 @@ class _Inference:
     ) -> None:
         self.owners, self.distance, self.pause = owners, distance, pause
         self.rows = range(rows)
-        self.local = array("h", [row for row in self.rows if owners[row] != NO_OWNER])
+        self.local = array("h", (row for row in self.rows if owners[row] != NO_OWNER))
         self.out = Verdicts(rows)
         self.away, self.lead = filled(rows, 0), filled(rows, 0)
 
@@ -164,12 +164,12 @@ class _Inference:
         local = self.local
         if size > 1:
             gap = (forest.link[head] * size - sum([forest.link[row] for row in group])) // (size - 1)
-            expected = 2 * (size - 1) * sum([self.seeds[row] > 0 for row in local])
+            expected = 2 * (size - 1) * sum(self.seeds[row] > 0 for row in local)
             reach -= min(gap, 150) * 7 * expected // (2 * expected + 6 * len(local) + 1)
         # Devices are evidence only as far as this table shows that each has one stream of the kind.
         devices = {owners[row] for row in group} - {NO_OWNER}
         vacant = devices & {owners[row] for row in group if not forest.clash[row]}
-        cover = 16 * sum([forest.kind[row] == kind and not forest.clash[row] for row in local])
+        cover = 16 * sum(forest.kind[row] == kind and not forest.clash[row] for row in local)
         cover //= len({owners[row] for row in local}) or 1
         shared = sum([owners.count(bytes((device,))) > 1 for device in vacant])
         if size > 1:  # a lone stream in a free place may as well be the site's one odd sensor
