@@ -3,7 +3,6 @@ import subprocess
 from pathlib import Path
 
 from linked import HOUR_MS, LinkedSite
-
 from motekin.linker import link
 
 FIRMWARE = Path(__file__).parents[2] / "firmware"
