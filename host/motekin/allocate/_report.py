@@ -1,0 +1,156 @@
+"""The report of a plan."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from motekin.allocate._fixes import count
+from motekin.report import NEUTRAL, Block, Headline, Notes, Plot, Section, Table, colour, figure, plain, write_page
+
+if TYPE_CHECKING:
+    from motekin.allocate._result import Result
+
+_STATES = ("Central participant", "Opportunistic only", "Fixed node", "Visited, not covered")
+_STATE_COLOURS = (colour(0), colour(4), colour(2), colour(1))
+_MOST_TILES_A_SIDE = 150
+_METHODS = ("best", "greedy", "paper", "central", "epidemic")
+
+
+def write(result: "Result", path: str | Path) -> None:
+    options = result.options
+    cap = f", at most {options.direct:,} of them central" if options.direct else ""
+    summary = (
+        f"Up to {options.budget:,} of {count(len(result.crowd.users), 'user')}{cap}, chosen by --method "
+        f"{options.method}. {result.verdict}"
+    )
+    write_page(path, "Who should sense where", summary, headlines(result), sections(result))
+
+
+def headlines(result: "Result") -> list[Headline]:
+    central = sum(each.head is None for each in result.participants)
+    gap = result.upper_bound - result.covered
+    found = [
+        Headline("Zones covered", f"{result.covered:,}", f"of {result.coverable:,} within the crowd's reach"),
+        Headline("Upper bound", f"{result.upper_bound:,}", f"{gap:,} above the plan" if gap else "the plan is optimal"),
+        Headline("Participants", f"{len(result.participants):,}", f"{central:,} central"),
+    ]
+    if result.crowd.fixed.any():
+        found.append(Headline("Left to fixed nodes", f"{result.crowd.fixed.sum():,}", "zones, not counted above"))
+    if trial := result.replay:
+        found.append(Headline("Reached in replay", f"{trial.reached:,}", f"of {trial.planned:,} in the trial plan"))
+    return found
+
+
+def sections(result: "Result") -> list[Section]:
+    rows = [
+        (each.user, "opportunistic" if each.head else "central", each.head, len(each.zones), each.sole_zones, meets)
+        for each in result.participants
+        for meets in [", ".join(each.meets_in[:5]) + ", …" * (len(each.meets_in) > 5) or None]
+    ]
+    columns = ("User", "Role", "Head", "Zones", "Only this user's", "Meets its head in")
+    found = [
+        Section("Messages", [Notes(result.messages)] if result.messages else []),
+        Section("Coverage map", [_map(result)]),
+        Section("Coverage against budget", [_curve(result)]),
+        Section("Replay on later days", _replay(result)),
+        Section("Participants", [Table(columns, rows)] if rows else []),
+    ]
+    return [section for section in found if section.blocks]
+
+
+def _zone_states(result: "Result") -> np.ndarray:
+    """Each visited zone's place in `_STATES`."""
+    number = {name: zone for zone, name in enumerate(result.crowd.zones)}
+    states = np.where(result.crowd.fixed, 2, 3)
+    for each in result.participants:
+        zones = [number[name] for name in each.zones]
+        states[zones] = np.minimum(states[zones], each.head is not None)
+    return states
+
+
+def _map(result: "Result") -> Plot:
+    crowd, grid, states = result.crowd, result.crowd.grid, _zone_states(result)
+    if grid and crowd.cells is not None:
+        (row, column), (height_m, width_m) = np.divmod(crowd.cells, grid.columns), grid.cell_m
+        note = f"North is up. A zone is {width_m:,.0f} m by {height_m:,.0f} m; a blank one was never visited."
+        axes = {"x": "column", "y": "row", "xaxis": {"showgrid": False, "constrain": "domain"}}
+        axes["yaxis"] = {"showgrid": False, "constrain": "domain", "scaleanchor": "x", "scaleratio": height_m / width_m}
+    else:
+        row, column = np.divmod(np.arange(len(states)), math.ceil(math.sqrt(2 * len(states))))
+        note = "Named zones have no position, so they are tiled in order of name."
+        axes = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x", "autorange": "reversed"}}
+    step = int(max(row.max(), column.max())) // _MOST_TILES_A_SIDE + 1
+    if step > 1:
+        note += f" A tile shows the commonest state of {step} by {step} zones."
+    row, column = row // step, column // step
+    votes = np.zeros((row.max() + 1, column.max() + 1, len(_STATES)), int)
+    np.add.at(votes, (row, column, states), 1)
+    tiles = np.where(votes.any(axis=2), votes.argmax(axis=2), -1)
+    labels = np.full(tiles.shape, "", object)
+    for zone in np.unique(row * tiles.shape[1] + column, return_index=True)[1].tolist():
+        place = row[zone], column[zone]
+        labels[place] = f"{'near ' * (step > 1)}{plain(crowd.zones[zone])}: {_STATES[tiles[place]].lower()}"
+    heatmap = {
+        "type": "heatmap",
+        "z": [[None if tile < 0 else tile for tile in line] for line in tiles.tolist()],
+        "text": labels.tolist(),
+        "colorscale": [[state / (len(_STATES) - 1), shade] for state, shade in enumerate(_STATE_COLOURS)],
+        "hovertemplate": "%{text}<extra></extra>",
+        **{"zmin": 0, "zmax": len(_STATES) - 1, "showscale": False, "hoverongaps": False, "dx": step, "dy": step},
+        **dict.fromkeys(("xgap", "ygap"), int(max(tiles.shape) <= 60)),
+    }
+    legend = [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": f"{name} ({(states == state).sum():,})",
+            "marker": {"color": shade, "symbol": "square", "size": 12},
+            **{"x": [None], "y": [None], "showlegend": True},
+        }
+        for state, (name, shade) in enumerate(zip(_STATES, _STATE_COLOURS, strict=True))
+        if (states == state).any()
+    ]
+    layout: dict = axes | {"height": 520, "legend": {"itemclick": False, "itemdoubleclick": False}}
+    return Plot("Who covers each zone.", figure([heatmap, *legend], **layout), note)
+
+
+def _trace(name: str, x: list, y: list, mode: str = "lines", **line: object) -> dict:
+    return {"type": "scatter", "mode": mode, "name": name, "x": x, "y": y, "line": line}
+
+
+def _curve(result: "Result") -> Plot:
+    budgets, covered, bounds = result.curve
+    traces = [_trace("upper bound", budgets, bounds, color=NEUTRAL, dash="dash")]
+    traces += [
+        _trace(method, budgets, covered[method], "lines+markers", color=colour(index))
+        for index, method in enumerate(_METHODS)
+        if method in covered
+    ]
+    here = _trace("this plan", [min(result.options.budget, budgets[-1])], [result.covered], "markers")
+    traces.append(here | {"marker": {"symbol": "circle-open", "size": 16, "color": "#000", "line": {"width": 2}}})
+    note = "Other budgets get a shorter search than this plan did. Epidemic is a mean over random first users."
+    plot = figure(traces, "budget (participants)", "zones covered", 380, hovermode="x unified")
+    return Plot("What each further participant buys.", plot, note)
+
+
+def _replay(result: "Result") -> list[Block]:
+    trial = result.replay
+    if trial is None:
+        return []
+    text = (
+        f"A trial plan was made in the same way from the days before {trial.start[:10]}, where it covered "
+        f"{count(trial.planned, 'zone')}. From then to {trial.end[:10]} it reached {trial.reached:,} of the "
+        f"{trial.visited:,} that anyone visited."
+    )
+    days, reached, hoped = map(list, zip(*trial.days, strict=True))
+    traces = [_trace("reached", days, reached, "lines+markers", shape="hv", color=colour(0))]
+    if trial.meetings_planned:
+        text += (
+            f" {trial.meetings_held:,} of {count(trial.meetings_planned, 'planned meeting')} happened. Had every "
+            f"participant held the task from the start, it would have reached {trial.if_all_met:,}."
+        )
+        traces.append(_trace("had all held the task", days, hoped, shape="hv", color=NEUTRAL, dash="dash"))
+    plot = figure(traces, "day (UTC)", "zones", yaxis={"rangemode": "tozero"})
+    return [text, Plot("Zones sensed so far.", plot)]
