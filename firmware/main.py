@@ -1,0 +1,24 @@
+"""Motekin."""
+
+import os
+import sys
+import time
+
+import machine
+
+# Nothing sleeps or arms the watchdog before this, so Ctrl-C just after a reset always reaches the REPL.
+time.sleep(3)
+try:
+    from motekin_node.hw import start
+
+    start()
+except Exception as error:
+    sys.print_exception(error)  # type: ignore[attr-defined]
+    try:
+        # Only the first crash is kept, so that a node which keeps crashing does not wear its flash.
+        if "crash.txt" not in os.listdir():
+            with open("crash.txt", "w") as file:
+                sys.print_exception(error, file)  # type: ignore[attr-defined]
+    finally:
+        time.sleep(5)
+        machine.reset()

@@ -1,0 +1,165 @@
+"""Board profiles: a TOML file each, shipped or the user's own."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+import motekin
+from motekin.errors import InputError
+from motekin.site import Strict, read_toml, validated
+from motekin_node.region import Radio
+
+
+def shipped(name: str) -> Path:
+    """A path from the project's root: in a wheel those that ship are under motekin/_shipped."""
+    package = Path(motekin.__file__).parent
+    return (package / "_shipped" if (package / "_shipped").is_dir() else package.parents[1]) / name
+
+
+def _pin(pin: int | str) -> int | str:
+    text = str(pin).strip().upper()
+    if number := re.fullmatch(r"(?:GPIO|IO)?([0-9]{1,2})", text):
+        return int(number[1])
+    if not re.fullmatch(r"P[A-K](1[0-5]|[0-9])", text):
+        raise ValueError(f"{pin!r} is not a pin: use an ESP32's GPIO number, or an STM32's name such as \"PA4\"")
+    return text
+
+
+Pin = Annotated[int | str, AfterValidator(_pin)]
+
+
+def chip_family(name: str) -> str:
+    """The same for "esp32s3" and "ESP32-S3-FN8", and for "STM32F411" and "STM32F411xE"."""
+    found = re.match(r"esp32([schp][0-9]+)?|stm32[a-z]+[0-9]+", name.lower().replace("-", ""))
+    return found[0] if found else name.lower()
+
+
+class Image(Strict):
+    tool: Literal["esptool", "dfu-util", "st-flash"]
+    offset: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.tool == "esptool") != (self.offset is not None):
+            raise ValueError("esptool needs an offset, and the other tools take theirs from the image")
+        return self
+
+
+class RadioWiring(Strict):
+    chip: Literal["SX1262", "SX1276", "SX1278"]
+    bands_mhz: list[tuple[float, float]] = Field(min_length=1)
+    spi: int
+    sck: Pin
+    mosi: Pin
+    miso: Pin
+    cs: Pin
+    reset: Pin
+    irq: Pin  # DIO0 of an SX127x, DIO1 of an SX1262
+    busy: Pin | None = None
+    tcxo_millivolts: int | None = Field(default=None, ge=1600, le=3300)
+    dio2_switches_antenna: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.chip == "SX1262") != (self.busy is not None):
+            raise ValueError("an SX1262 needs its busy pin, and an SX127x has none")
+        if len(set(self.pins().values())) < len(self.pins()):
+            raise ValueError("two of the radio's signals are on one pin")
+        return self
+
+    def pins(self) -> dict[str, int | str]:
+        return self.model_dump(include={"sck", "mosi", "miso", "cs", "reset", "irq", "busy"}, exclude_none=True)
+
+
+class Rs485Wiring(Strict):
+    uart: int
+    tx: Pin
+    rx: Pin
+    direction: Pin | None = None
+
+
+class I2cWiring(Strict):
+    scl: Pin
+    sda: Pin
+
+
+class Board(Strict):
+    format: Literal[1]
+    title: str
+    chip: str = Field(pattern=r"(?i)^(esp32|stm32)[a-z0-9-]*$")
+    micropython: str  # the name of its build on MicroPython's download page
+    usb_ids: list[Annotated[str, Field(pattern=r"^[0-9a-fA-F]{4}:[0-9a-fA-F]{4}$")]] = Field(default=[])
+    queue_bytes: int = Field(ge=2048, le=262144)
+    free_pins: list[Pin]
+    adc_pins: list[Pin] = Field(default=[])
+    image: Image
+    radio: RadioWiring
+    rs485: Rs485Wiring | None = None
+    i2c: I2cWiring | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for pin in (*self.radio.pins().values(), *self.free_pins, *self.adc_pins):
+            if isinstance(pin, int) != self.esp32:
+                raise ValueError(f"{pin!r} is not a pin of an {self.chip}")
+        if self.esp32 != (self.image.tool == "esptool"):
+            raise ValueError(f"{self.image.tool} cannot write to an {self.chip}")
+        return self
+
+    @property
+    def esp32(self) -> bool:
+        return self.chip.lower().startswith("esp32")
+
+    def check_chip(self, machine: str, port: str) -> None:
+        """`machine` is what the connected board calls itself."""
+        chip = machine.rpartition(" with ")[2]
+        if chip_family(chip) != chip_family(self.chip):
+            raise InputError(f"{port} is an {chip}, but a {self.title} has an {self.chip}: check --board")
+
+    def check_band(self, radio: Radio) -> None:
+        if not any(1000 * low <= radio.freq_khz <= 1000 * high for low, high in self.radio.bands_mhz):
+            bands = " or ".join(f"{low:g} to {high:g}" for low, high in self.radio.bands_mhz)
+            raise InputError(
+                f"the {self.radio.chip} of a {self.title} covers {bands} MHz, but the site is at "
+                f"{radio.freq_khz / 1000:g} MHz ({radio.region}): use another module, with a profile of your own"
+            )
+
+    def transceiver(self) -> dict[str, Any]:
+        """The radio's wiring, as `motekin_node.hw.radio` takes it."""
+        radio = self.radio
+        pins = {"cs": radio.cs, "reset": radio.reset}
+        options: dict[str, Any] = {}
+        if radio.busy is None:
+            pins["dio0"] = radio.irq
+        else:
+            # Without dio1 the driver unmasks no interrupt at all. Its default of 1 ms is too short for most TCXOs.
+            pins |= {"dio1": radio.irq, "busy": radio.busy}
+            options = {
+                "dio2_rf_sw": radio.dio2_switches_antenna,
+                "dio3_tcxo_millivolts": radio.tcxo_millivolts,
+                "dio3_tcxo_start_time_us": 5000,
+            }
+        # An STM32's SPI pins are fixed by its build, which refuses to be told them.
+        spi_pins = {"sck": radio.sck, "mosi": radio.mosi, "miso": radio.miso} if self.esp32 else {}
+        return {"chip": radio.chip, "spi": radio.spi, "spi_pins": spi_pins, "pins": pins, "options": options}
+
+
+def profile_paths(site_folder: Path) -> dict[str, Path]:
+    """By name. A profile in the folder `boards` beside the site file replaces a shipped one of its name."""
+    folders = (shipped("boards"), site_folder / "boards")
+    return {path.stem.lower(): path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_board(name: str, site_folder: Path) -> Board:
+    paths = profile_paths(site_folder)
+    if name.lower() not in paths:
+        raise InputError(
+            f"unknown board {name!r}: choose from {', '.join(sorted(paths))}, or add {site_folder / 'boards/NAME.toml'}"
+        )
+    return validated(Board, read_toml(paths[name.lower()]), paths[name.lower()])
+
+
+def known_usb_ids(site_folder: Path) -> list[str]:
+    return [each for name in profile_paths(site_folder) for each in load_board(name, site_folder).usb_ids]

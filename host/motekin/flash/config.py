@@ -1,0 +1,76 @@
+"""A board's config.json: made from the site, and traced back to it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from motekin.flash.boards import Board
+from motekin.flash.connection import Connection, Facts
+from motekin.flash.wiring import Wiring
+from motekin.site import Node, Site
+from motekin.tokens import label_token
+from motekin_node.device import CONFIG_FORMAT
+
+_NODE_KEYS = {"id", "generation", "names", "network_key", "node_key", "radio", "channels", "queue_bytes"}
+
+
+def token(label: str | None) -> str:
+    return label_token(label).decode() if label else ""
+
+
+def modem_config(board: Board) -> dict[str, Any]:
+    return {"format": CONFIG_FORMAT, "role": "modem", "transceiver": board.transceiver()}
+
+
+def node_config(site: Site, node: Node, board: Board, wiring: Wiring) -> dict[str, Any]:
+    config = modem_config(board) | wiring.config(board)
+    for entry, channel in zip(config["channels"], node.channels, strict=False):
+        entry["label"] = token(channel.label)
+    return config | {
+        "role": "node",
+        "id": node.id,
+        "generation": node.generation,
+        "names": [channel.name for channel in node.channels],
+        "network_key": site.network_key.hex(),
+        "node_key": site.node_key(node).hex(),
+        "radio": site.settings.model_dump(),
+        "period_s": site.period_s,
+        "max_delay_s": site.max_delay_s,
+        "settle_s": site.settle_s,
+        "queue_bytes": board.queue_bytes,
+    }
+
+
+def encode_config(config: dict[str, Any]) -> bytes:
+    # MicroPython's parser does not join the two escapes of a character beyond U+FFFF.
+    return json.dumps(config, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def read_config(board: Connection) -> dict[str, Any] | None:
+    """None if the board has none, or one that `flash` did not write."""
+    try:
+        config = json.loads(board.read("config.json") or b"")
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        return None
+    if not isinstance(config, dict) or not config.keys() >= {"format", "role", "board", "transceiver"}:
+        return None
+    return config if config["role"] == "modem" or config.keys() >= _NODE_KEYS else None
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a connected board turned out to be."""
+
+    chip_id: str = ""
+    config: dict[str, Any] | None = None
+    node: Node | None = None  # by its chip, so also if it has been erased or its flashing was cut short
+
+
+def identify(board: Connection, facts: Facts, site: Site) -> Found:
+    node = next((node for node in site.nodes if node.chip_id == facts.chip_id), None)
+    return Found(facts.chip_id, read_config(board) if facts.filesystem else None, node)
+
+
+def made_for(config: dict[str, Any] | None, site: Site, node: Node) -> bool:
+    """Whether this configuration, of whichever generation, is that node's."""
+    return config is not None and (config.get("network_key"), config.get("id")) == (site.network_key.hex(), node.id)

@@ -1,0 +1,232 @@
+"""Examines a connected board, and names what is wrong with it."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from motekin.errors import InputError
+from motekin.flash import package
+from motekin.flash.boards import Board, load_board
+from motekin.flash.config import Found, identify, made_for, node_config, token
+from motekin.flash.connection import BoardError, Connection, DataFolder, Facts, connect
+from motekin.flash.wiring import Rs485, Wiring
+from motekin.site import Node, Site, load_site, validated
+from motekin_node import state
+
+_NOISY_DBM = -90
+_SETTINGS = {
+    "sync_word": "sync word",
+    "freq_khz": "channel (kHz)",
+    "sf": "spreading factor",
+    "region": "region",
+    "power_dbm": "power (dBm)",
+    "period_s": "sampling period (s)",
+    "max_delay_s": "longest delay (s)",
+}
+_PROBE_ADVICE = {
+    "timeout": "no answer: check its power, address and baud rate, and swap A and B; `motekin doctor --scan` finds it",
+    "crc": "damaged answers: check parity, termination and ground, and that no two devices share an address",
+    "short": "answers that stop short: check the format, or raise timeout_ms",
+    "modbus 1": "the device lacks this function: try the other of 3 and 4",
+    "modbus 2": "the device has no such register: registers count from 0, so a manual's 40001 is 0",
+    "no reply": "nothing answers at this I2C address: check SDA, SCL, their pull-ups and the power",
+    "range": "not a finite number: check the format and word_order",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "warning", "fault"]
+    detail: str
+
+
+def examine(site_path: Path, port: str) -> list[Finding]:
+    """Stops the board for a few seconds. It changes nothing on it."""
+    site = load_site(site_path)
+    with connect(port) as board:
+        facts = board.facts()
+        found = identify(board, facts, site)
+        findings = [Finding("micropython", "ok", f"{'.'.join(map(str, facts.version))} on {facts.machine}")]
+        findings += _examine(board, facts, site, site_path.parent, found)
+    return findings
+
+
+def _examine(board: Connection, facts: Facts, site: Site, folder: Path, found: Found) -> Iterator[Finding]:
+    config = found.config
+    if facts.unsafe:
+        has = "FAT, which a power cut can ruin" if facts.filesystem else "none"
+        yield Finding("filesystem", "fault", f"{has}: `motekin flash` reformats it")
+    if config is None:
+        yield Finding("identity", "fault", "no usable config.json: run `motekin flash`")
+        return
+    profile = load_board(config["board"], folder)
+    node = next((node for node in site.nodes if made_for(config, site, node)), None)
+    wiring = validated(Wiring, node.wiring, f"the wiring of {node.name}") if node and node.wiring else None
+    if config["role"] == "modem":
+        yield Finding("identity", "ok", "a modem, which takes its settings from the gateway")
+    else:
+        yield _identity(site, node, config)
+        yield from _settings(site, node, profile, wiring, config)
+        yield from _storage(board, config, node)
+    if wiring or config["role"] == "modem":
+        yield _firmware(board, config, wiring)
+    if crash := board.read("crash.txt"):
+        last = crash.decode(errors="replace").strip().splitlines()[-3:]
+        yield Finding("crashes", "warning", f"it has crashed since it was flashed: {' '.join(map(str.strip, last))}")
+    yield from try_hardware(board, site, config, config.get("names", []))
+
+
+def _identity(site: Site, node: Node | None, config: dict[str, Any]) -> Finding:
+    if config["network_key"] != site.network_key.hex():
+        return Finding("identity", "fault", f"it has the keys of another site than {site.name}: flash it again")
+    if node is None:
+        return Finding("identity", "fault", f"node {config['id']} is not in the site file: is that an old copy?")
+    if config["generation"] < node.generation:
+        why = "its flashing was cut short, or another board replaced it"
+        return Finding("identity", "fault", f"{node.name} has a newer key than this board's; {why}: flash it again")
+    if config["generation"] > node.generation:
+        return Finding("identity", "warning", f"{node.name} was last flashed from a newer copy of the site file")
+    if config["node_key"] != site.node_key(node).hex():
+        return Finding("identity", "fault", f"the key of {node.name} is wrong: flash it again")
+    return Finding("identity", "ok", f"{node.name}, id {node.id}, generation {node.generation}")
+
+
+def _settings(
+    site: Site, node: Node | None, profile: Board, wiring: Wiring | None, config: dict[str, Any]
+) -> Iterator[Finding]:
+    ours, theirs = site.model_dump() | site.settings.model_dump(), config | config["radio"]
+    differing = [key for key in _SETTINGS if theirs.get(key) != ours[key]]
+    for key in differing:
+        has, wants = (hex(value or 0) if key == "sync_word" else value for value in (theirs.get(key), ours[key]))
+        yield Finding("settings", "fault", f"its {_SETTINGS[key]} is {has}, but the site's is {wants}: flash it again")
+    if node and wiring:
+        expected = node_config(site, node, profile, wiring)
+        if _wired(config) != _wired(expected):
+            differing.append("wiring")
+            yield Finding("settings", "fault", "its wiring is not what the site and profile now say: flash it again")
+    if not differing:
+        yield Finding("settings", "ok", f"{ours['freq_khz'] / 1000:g} MHz, SF{ours['sf']}, as the site")
+
+
+def _wired(config: dict[str, Any]) -> list[Any]:
+    """Labels are left out, since they also travel by radio."""
+    channels = [entry | {"label": ""} for entry in config["channels"]]
+    return [channels, *map(config.get, ("transceiver", "rs485", "i2c", "output_pins", "light_sleep"))]
+
+
+def _storage(board: Connection, config: dict[str, Any], node: Node | None) -> Iterator[Finding]:
+    data = DataFolder(board)
+    values = state.load(data)
+    if values is None:
+        yield Finding("state", "fault", "its counters are lost, so it refuses to send: flash it again for a new key")
+        return
+    if values["counter"] > 0.9 * state.LAST_COUNTER:
+        yield Finding("state", "fault", "its counter is nearly used up: flash it under a new --name")
+    else:
+        yield Finding("state", "ok", f"started {values['boots']} times, counter {values['counter']}")
+    if values["dropped"]:
+        yield Finding("queue", "warning", f"{values['dropped']:,} readings were dropped for want of room")
+    queued = data.queued_bytes()
+    if queued > config["queue_bytes"] // 4:
+        yield Finding("queue", "warning", f"{queued:,} bytes of readings wait: is the gateway running, and in range?")
+    for at, (name, entry) in enumerate(zip(config["names"], config["channels"], strict=True)):
+        configured, by_radio = values["labels"].get(str(at), (None, None))
+        label = by_radio if configured == entry["label"] else entry["label"]
+        wanted = next((token(each.label) for each in node.channels if each.name == name), "") if node else ""
+        if wanted and wanted != label:
+            yield Finding(f"label {name}", "warning", f"the site's label {wanted!r} has not reached the node yet")
+        elif label or values["names"].get(str(at)):
+            told = f"{label} (given)" if label else f"{values['names'][str(at)]} (inferred)"
+            yield Finding(f"label {name}", "ok", told)
+
+
+def _firmware(board: Connection, config: dict[str, Any], wiring: Wiring | None) -> Finding:
+    files = {"main.py": package.main_file()} | ({} if config.get("own_firmware") else package.firmware_files(wiring))
+    present = dict(zip(files, board.call("digests", *files), strict=True))
+    if missing := [path for path in files if present[path] is None]:
+        return Finding("firmware", "fault", f"{', '.join(missing)} missing: flash it again")
+    if other := [path for path, data in files.items() if present[path] != hashlib.sha256(data).digest()]:
+        return Finding("firmware", "warning", f"{', '.join(other)} damaged or from another release: flash it again")
+    return Finding("firmware", "ok", f"{len(files)} files match this release")
+
+
+def try_hardware(board: Connection, site: Site, config: dict[str, Any], names: list[str]) -> list[Finding]:
+    """Tries the radio, the room on flash and each sensor, with the firmware that the board holds."""
+    try:
+        board.run((Path(__file__).parent / "onboard/checks.py").read_bytes())
+    except BoardError as error:
+        return [Finding("firmware", "fault", f"it does not load ({error}): flash it again")]
+    findings = [_radio(board, config.get("radio") or site.settings.model_dump(), config["transceiver"])]
+    if names:
+        room = board.call("free_bytes") + DataFolder(board).queued_bytes()
+        if room < config["queue_bytes"]:
+            detail = f"{room:,} bytes are left for a queue of {config['queue_bytes']:,}: remove other files"
+            findings.append(Finding("filesystem", "warning", detail))
+    for at, name in enumerate(names):
+        try:
+            value = board.call("try_sensor", at)
+        except BoardError as error:
+            value = str(error)
+        if isinstance(value, str):
+            advice = _PROBE_ADVICE.get(value)
+            findings.append(Finding(f"sensor {name}", "fault", f"{value}: {advice}" if advice else value))
+        else:
+            findings.append(Finding(f"sensor {name}", "ok", f"{value:.{config['channels'][at]['decimals']}f}"))
+    return findings
+
+
+def _radio(board: Connection, settings: dict[str, Any], wiring: dict[str, Any]) -> Finding:
+    chip = wiring["chip"]
+    try:
+        seen = board.call("try_radio", settings)
+    except BoardError as error:
+        if str(error).startswith("RuntimeError"):
+            return Finding("radio", "fault", f"the {chip} does not answer ({error}): check --board, and its wiring")
+        return Finding("radio", "fault", f"its driver does not run ({error}): flash it again")
+    if seen["sync_word"] != settings["sync_word"]:
+        detail = f"the {chip} holds sync word {seen['sync_word']:#x}, not {settings['sync_word']:#x}"
+        return Finding("radio", "fault", f"{detail}: its driver is too old")
+    if seen["inverted"]:
+        return Finding("radio", "fault", f"the {chip} has inverted IQ, so the gateway cannot hear it")
+    if not seen["irq_wired"]:
+        line = "dio0" if "dio0" in wiring["pins"] else "dio1"
+        detail = f"the {chip}'s {line.upper()} does not reach pin {wiring['pins'][line]}, so it can send but never hear"
+        return Finding("radio", "fault", detail)
+    if seen["noise_dbm"] > _NOISY_DBM:
+        return Finding("radio", "warning", f"the channel is noisy, at {seen['noise_dbm']} dBm: range will be short")
+    return Finding("radio", "ok", f"{chip}, sync word {seen['sync_word']:#x}, noise {seen['noise_dbm']} dBm")
+
+
+def scan(
+    site_path: Path, port: str, name: str | None, changes: dict[str, Any], progress: Callable[[str, int, int], None]
+) -> list[int]:
+    """The Modbus addresses that answer on a board's RS485 bus. The board needs MicroPython and nothing else."""
+    site = load_site(site_path)
+    with connect(port) as board:
+        facts = board.facts()
+        found = identify(board, facts, site)
+        name = name or (found.config or {}).get("board")
+        if not name:
+            raise InputError("say which board this is with --board")
+        profile = load_board(name, site_path.parent)
+        profile.check_chip(facts.machine, port)
+        wired = found.node.wiring.get("rs485", {}) if found.node else {}
+        bus = validated(Rs485, {"timeout_ms": 100} | wired | changes, "--scan").bus(profile)
+        board.run(package.hardware_source("modbus"))
+        board.run(f"master=Master({bus!r},Clock())")
+        addresses = []
+        for address in range(1, 248):
+            progress("Scanning the bus", address, 247)
+            try:
+                board.run(f"master.read({address},3,0,1)")
+            except BoardError as error:
+                # A refusal is an answer too, and a garbled one may be two devices at one address.
+                if str(error) == "ModbusError: timeout":
+                    continue
+                if not str(error).startswith("ModbusError"):
+                    raise
+            addresses.append(address)
+    return addresses

@@ -1,0 +1,59 @@
+"""Labelling a channel, in the site file and on a connected node."""
+
+from pathlib import Path
+
+from motekin.errors import InputError
+from motekin.site import Channel, Node, Site, edit_site, load_site, validated
+
+
+def find_node(site: Site, name: str) -> Node:
+    """By name, or else by id."""
+    node = site.find(name) or next((node for node in site.nodes if str(node.id) == name), None)
+    if node is None:
+        names = ", ".join(node.name for node in site.nodes[:12]) + ", ..." * (len(site.nodes) > 12)
+        raise InputError(f"the site has no node {name!r}: {f'choose from {names}' if names else 'flash one first'}")
+    return node
+
+
+def find_channel(channels: list[Channel], name: str) -> int:
+    names = [channel.name for channel in channels]
+    if name not in names:
+        raise InputError(f"there is no channel {name!r}: choose from {', '.join(names)}")
+    return names.index(name)
+
+
+def set_label(path: Path, name: str, channel: str, label: str | None, unit: str | None, port: str | None) -> Channel:
+    """Sets a label, or clears it with None. Without a port, the node gets it from the gateway."""
+    if port is None:
+        return _in_site(path, name, channel, label, unit)
+    from motekin.flash.config import encode_config, made_for, read_config, token
+    from motekin.flash.connection import DataFolder, connect
+    from motekin_node import state
+
+    site = load_site(path)
+    node = find_node(site, name)
+    find_channel(node.channels, channel)
+    with connect(port) as board:
+        config = read_config(board)
+        if config is None or not made_for(config, site, node) or channel not in config["names"]:
+            raise InputError(f"the board on {port} is not {node.name} as the site knows it; `motekin doctor` says more")
+        changed, at = _in_site(path, name, channel, label, unit), config["names"].index(channel)
+        config["channels"][at]["label"] = token(changed.label)
+        board.replace("config.json", encode_config(config))
+        # A label that came by radio would otherwise go on overriding this one.
+        values = state.load(DataFolder(board))
+        if values and str(at) in values["labels"]:
+            saved = state.State(DataFolder(board))
+            del saved.values["labels"][str(at)]
+            saved.values["boots"] = values["boots"]
+            saved.save()
+    return changed
+
+
+def _in_site(path: Path, name: str, channel: str, label: str | None, unit: str | None) -> Channel:
+    with edit_site(path) as site:
+        channels = find_node(site, name).channels
+        at = find_channel(channels, channel)
+        values = {"name": channel, "label": label, "unit": channels[at].unit if unit is None else unit or None}
+        channels[at] = validated(Channel, values, "the label")
+    return channels[at]

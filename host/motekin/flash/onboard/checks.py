@@ -1,0 +1,49 @@
+# Sent to a board's REPL, where it tries the installed firmware's own radio and sensor code. It transmits nothing.
+import json
+
+import motekin_node.hw as hw
+from motekin_node.hw import Clock, time
+
+with open("config.json") as file:
+    config = json.load(file)
+
+
+def find(module: str, name: str) -> type:
+    """`motekin flash` joins the package into one module, and mip does not."""
+    return getattr(hw if hasattr(hw, name) else __import__("motekin_node.hw." + module, None, None, [name]), name)
+
+
+def try_radio(settings: dict) -> dict:
+    radio = find("radio", "Transceiver")(config["transceiver"], settings, Clock())
+    radio.open()
+    driver = radio.driver
+    sx127x = "dio0" in config["transceiver"]["pins"]
+    if sx127x:
+        sync_word = driver._reg_read(0x39)
+        inverted = driver._reg_read(0x33) & 0x41 != 0x01
+    else:
+        sync_word = driver._reg_read(0x740) & 0xF0 | driver._reg_read(0x741) >> 4
+        inverted = any(driver._invert_iq[:2])  # this chip cannot be asked
+    low = not radio.irq()
+    # Either chip can be made to raise its interrupt without sending: by a channel scan, or by a receive timing out.
+    if sx127x:
+        driver._reg_write(0x40, 0x80)
+        driver._set_mode(7)
+    else:
+        driver.start_recv(1)
+    time.sleep_ms(200)
+    wired = low and bool(radio.irq())
+    driver.standby()
+    if sx127x:
+        driver._reg_write(0x12, 0xFF)
+    radio.listen(True)
+    levels = []
+    for _ in range(9):
+        time.sleep_ms(10)
+        levels.append(radio.level_dbm())
+    radio.listen(False)
+    return {"sync_word": sync_word, "inverted": inverted, "irq_wired": wired, "noise_dbm": sorted(levels)[4]}
+
+
+def try_sensor(index: int) -> float | str:
+    return find("sensors", "Sensors")(config | {"channels": config["channels"][index : index + 1]}, Clock()).read()[0]

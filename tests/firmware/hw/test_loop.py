@@ -1,0 +1,97 @@
+"""main.py and the node's loop, in virtual time."""
+
+from itertools import pairwise
+
+import pytest
+
+from imitated import DRIVERS, EPOCH_S, modbus_sensors, run_site
+from motekin.link import Health, Readings
+from motekin_node import frame
+from motekin_node.batch import batch_id
+
+MAIN = """
+try:
+    board.run_main()
+except SystemExit:
+    pass
+print(json.dumps([world.events, machine.WDT.longest_ms]))"""
+VALVE = '[[outputs]]\nname = "valve"\npin = 4\nactive_low = true\n'
+
+
+def test_nothing_sleeps_or_arms_the_watchdog_before_an_interruptible_wait(bench):
+    assert bench.ready("heltec-v3", modbus_sensors("a"), interrupt_ms=2900).run(MAIN) == [[], 0]
+    events, _ = bench.ready("heltec-v3", modbus_sensors("a"), interrupt_ms=9000).run(MAIN)
+    assert events[0][0] >= 3000 and events[0][1] == "watchdog"
+
+
+def test_dead_probes_and_a_dead_radio_starve_no_watchdog_and_readings_queue(bench):
+    dead = "".join(modbus_sensors(f"d{at}").replace("address = 1", f"address = {at + 2}") for at in range(12))
+    board = bench.ready(
+        "heltec-v3", modbus_sensors("a", extra="[rs485]\ntimeout_ms = 3000\n") + dead, interrupt_ms=100_000
+    )
+    board.settings["wired"]["cs"] = 33
+    events, longest_ms = board.run(MAIN)
+    assert 3000 < longest_ms < 11000
+    assert not any(event[1] in ("sent", "reset") for event in events)
+    assert list(board.root.glob("data/q*"))
+
+
+def test_a_crash_is_recorded_once_and_the_board_restarts(bench):
+    board = bench.ready("heltec-v3", modbus_sensors("a", extra=VALVE))
+    for path in board.root.glob("data/state*"):
+        path.unlink()
+    events, _ = board.run(MAIN)
+    assert [event[1:] for event in events] == [["watchdog"], ["pin", 4, 1], ["reset"]]
+    assert "no usable saved state" in (board.root / "crash.txt").read_text()
+    (board.root / "crash.txt").write_text("first")
+    board.run(MAIN)
+    assert (board.root / "crash.txt").read_text() == "first"
+
+
+def test_ctrl_c_loses_no_reading(bench):
+    board = bench.ready("heltec-v3", modbus_sensors("a"), probes={"1": [[minute] for minute in range(60)]})
+    board.settings["interrupt_ms"] = 250_000
+    board.run(MAIN)
+    del board.settings["interrupt_ms"]
+    board.settings["probes"] = {"1": [[999]]}
+    events, _ = run_site(bench, [board], 20)
+    values = [row[2] for event in events if isinstance(event, Readings) for row in event.rows]
+    assert [value for value in values if value < 99] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.parametrize("real", DRIVERS)
+def test_the_radio_sleeps_between_windows(bench, real):
+    events, _ = bench.ready("heltec-v2", modbus_sensors("a"), real, interrupt_ms=900_000).run(MAIN)
+    modes = [(event[0], event[2]) for event in events if event[1] == "radio"]
+    spans = [(mode, later - start) for (start, mode), (later, _) in pairwise(modes)]
+    assert {"tx", "rx"} <= {mode for mode, _ in spans}
+    assert sum(ms for mode, ms in spans if mode == "standby") < 100
+    assert sum(ms for mode, ms in spans if mode == "sleep") > 300_000  # even with no gateway to be found
+
+
+def test_an_output_follows_the_gateway(bench):
+    (bench.folder / "level.py").write_text("import machine\ndef read(): return machine.levels[4]\n")
+    board = bench.ready("heltec-v3", VALVE + '[[sensors]]\nname = "level"\ntype = "driver"\nfile = "level.py"\n')
+    orders = [300_000]
+
+    def act(hub, now_ms):
+        if orders and now_ms >= orders[0]:
+            hub.set_output(0, 0, bool(orders.pop()))
+
+    events, _ = run_site(bench, [board], 20, act=act)
+    levels = {row[1] - EPOCH_S: row[2] for event in events if isinstance(event, Readings) for row in event.rows}
+    assert (levels[240], levels[420]) == (1, 0)
+    assert [event for event in events if isinstance(event, Health)][-1].outputs_on == 1
+
+
+@pytest.mark.parametrize("ppm", [3300, -3300])
+def test_light_sleep_learns_its_clocks_error(bench, ppm):
+    board = bench.ready("heltec-v3", modbus_sensors("a", extra="light_sleep = true\n"), sleep_ppm=ppm)
+    events, sent = run_site(bench, [board], 6 * 60)
+    times = [row[1] - EPOCH_S for event in events if isinstance(event, Readings) for row in event.rows]
+    assert {*range(300, 5 * 3600, 60)} <= {*times}
+    # Once it has learned, every batch is acknowledged at its first try. An untrimmed clock misses the answers.
+    key = frame.Key(bytes.fromhex(board.config["node_key"]))
+    late = [data for _, start_ms, data in sent if start_ms > 2 * 3_600_000 and data[0] & 15 == frame.READINGS]
+    ids = [batch_id(key.open(data)) for data in late]
+    assert len(ids) == len(set(ids)) >= 15

@@ -1,0 +1,70 @@
+"""Turns the unix port of MicroPython into an imitation board."""
+
+import json
+import os
+import sys
+
+import chips
+import vfs
+import world
+
+
+class Flash:
+    """An STM32's internal flash, kept in a file: blocks of 512 bytes."""
+
+    file = None
+
+    def __init__(self, start):
+        pass
+
+    def readblocks(self, block, into, offset=0):
+        self.file.seek(512 * block + offset)
+        self.file.readinto(into)
+
+    def writeblocks(self, block, data, offset=0):
+        self.file.seek(512 * block + offset)
+        self.file.write(data)
+
+    def ioctl(self, operation, _):
+        return {4: self.file.seek(0, 2) // 512, 5: 512}.get(operation, 0)
+
+
+class _Pyb:
+    Flash = Flash
+
+
+class _VfsWithoutLittlefs:
+    mount = staticmethod(vfs.mount)
+
+
+def power_on(folder):
+    with open(folder + "/settings.json") as file:
+        world.settings.update(json.load(file))
+    settings = world.settings
+    world.chip = getattr(chips, settings["radio"])()
+    if "STM32" in settings["machine"] and not settings.get("plain_folder"):
+        Flash.file = open(folder + "/flash", "r+b")  # noqa: SIM115
+        sys.modules["pyb"] = _Pyb
+        try:
+            filesystem = vfs.VfsLfs2(Flash(0))
+        except OSError:
+            vfs.VfsFat.mkfs(Flash(0))  # as it leaves the factory
+            filesystem = vfs.VfsFat(Flash(0))
+        root = "/flash"
+    else:
+        filesystem, root = vfs.VfsPosix(folder + "/root"), "/"
+    vfs.umount("/")
+    vfs.mount(filesystem, root)
+    os.chdir(root)
+    sys.path[:] = ["", root.rstrip("/") + "/lib"]
+    if settings.get("no_littlefs"):
+        sys.modules["vfs"] = _VfsWithoutLittlefs
+
+
+def run_main():
+    try:
+        if "main.py" in os.listdir():
+            with open("main.py") as file:
+                exec(file.read(), {})
+    except KeyboardInterrupt:
+        print("KeyboardInterrupt")

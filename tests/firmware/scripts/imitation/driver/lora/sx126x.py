@@ -1,0 +1,1 @@
+"""Here because `motekin flash` installs a file of this name."""

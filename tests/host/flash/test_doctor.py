@@ -1,0 +1,110 @@
+import json
+
+import pytest
+
+from imitated import DRIVERS, modbus_sensors
+from motekin.errors import InputError
+from motekin.flash import doctor
+from motekin.flash.forwarder import examine_forwarder
+from motekin.site import create_site, edit_site
+
+
+def troubles(bench, board):
+    board.restart()
+    findings = doctor.examine(bench.site, board.port)
+    return "\n".join(f"{each.check} {each.status}: {each.detail}" for each in findings if each.status != "ok")
+
+
+def test_each_mismatch_and_fault_is_named(bench):
+    board = bench.board("heltec-v2").plug_in()
+    assert troubles(bench, board) == "identity fault: no usable config.json: run `motekin flash`"
+    bench.flash(board, modbus_sensors("air"))
+    assert troubles(bench, board) == ""
+
+    with edit_site(bench.site) as site:
+        site.settings.sync_word, site.settings.freq_khz, site.settings.sf = 0x34, 433375, 8
+        site.nodes[0].generation += 1
+        site.nodes[0].wiring["sensors"][0]["address"] = 2
+    board.settings |= {"iq_register": 0x66, "probes": {}}
+    (board.root / "data/state.a").unlink()
+    (board.root / "data/state.b").write_bytes(b"torn")
+    (board.root / "motekin_node/kin.mpy").write_bytes(b"M")
+    (board.root / "crash.txt").write_text("Traceback\nMemoryError: memory allocation failed\n")
+    found = troubles(bench, board)
+    for expected in [
+        "identity fault: node-0 has a newer key",
+        "its sync word is 0x12, but the site's is 0x34",
+        "its channel (kHz) is 433175, but the site's is 433375",
+        "its spreading factor is 7, but the site's is 8",
+        "its wiring is not what the site",
+        "state fault: its counters are lost",
+        "motekin_node/kin.mpy damaged",
+        "MemoryError",
+        "radio fault: the SX1276 has inverted IQ",
+        "sensor air fault: timeout: no answer",
+    ]:
+        assert expected in found
+
+    bench.site = bench.folder / "other.toml"
+    create_site(bench.site, {"name": "other", "radio": {"region": "EU433"}})
+    board.settings["stuck_sync_word"] = 0x14
+    found = troubles(bench, board)
+    assert "the keys of another site" in found and "holds sync word 0x14, not 0x12" in found
+
+
+@pytest.mark.parametrize("real", DRIVERS)
+@pytest.mark.parametrize(("name", "line"), [("heltec-v3", "DIO1"), ("lilygo-t3", "DIO0")])
+def test_the_radios_wires_are_tried_without_sending(bench, name, line, real):
+    board = bench.board(name, real, noise_dbm=-85).plug_in()
+    assert "noisy, at -85 dBm" in bench.flash(board, modem=True).findings[0].detail
+    board.settings["wired"]["irq"] = 1
+    assert f"{line} does not reach pin" in troubles(bench, board)
+    board.settings["wired"]["cs"] = 1
+    assert "does not answer" in troubles(bench, board)
+
+
+def test_a_bus_scan_needs_no_firmware(bench):
+    board = bench.board("weact-f411", baud=115200, probes={"1": [[5]], "30": [[]], "247": [[5]]}).plug_in()
+    changes = {"baud": 115200, "timeout_ms": 20}
+    assert doctor.scan(bench.site, board.port, "weact-f411", changes, lambda *_: None) == [1, 30, 247]
+
+
+def forwarder(**changes):
+    conf = {
+        "lorawan_public": False,
+        "spidev_path": "//dev/*",
+        "radio_0": {
+            "enable": True,
+            "freq": 867500000,
+            "tx_enable": True,
+            "tx_freq_min": 863000000,
+            "tx_freq_max": 870000000,
+        },
+        "radio_1": {"enable": True, "freq": 868500000},
+        "chan_multiSF_0": {"enable": True, "radio": 1, "if": -400000},
+        "chan_multiSF_1": {"enable": True, "radio": 1, "if": -200000},
+        "chan_Lora_std": {"enable": True, "radio": 1, "if": -400000, "bandwidth": 250000, "spread_factor": 7},
+    }
+    return "/* as shipped,\n with comments */\n" + json.dumps({"SX130x_conf": conf | changes}) + " // end"
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, "suit the site"),
+        ({"lorawan_public": True}, "its sync word is 0x34, but the site's is 0x12: set lorawan_public to false"),
+        (
+            {"chan_multiSF_0": {"enable": False}},
+            "no channel at 868.1 MHz for SF7 at 125 kHz (those that it has: 868.3)",
+        ),
+        ({"radio_0": {"tx_enable": True, "tx_freq_min": 869000000}}, "may not send at 868.1 MHz"),
+    ],
+)
+def test_a_forwarder_that_would_hear_nothing_is_named(tmp_path, changes, expected):
+    site = create_site(tmp_path / "site.toml", {"name": "farm", "radio": {"region": "EU868"}})
+    (tmp_path / "conf.json").write_text(forwarder(**changes))
+    (finding,) = examine_forwarder(tmp_path / "conf.json", site)
+    assert expected in finding.detail and (finding.status == "fault") == bool(changes)
+    (tmp_path / "conf.json").write_text('{"gateway_conf": {}}')
+    with pytest.raises(InputError, match="not a packet forwarder's"):
+        examine_forwarder(tmp_path / "conf.json", site)

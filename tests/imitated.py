@@ -1,0 +1,299 @@
+"""Imitation boards: real MicroPython processes with an imitation `machine`, on a pseudo-terminal or in virtual time."""
+
+import heapq
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+import tty
+from pathlib import Path
+
+import pytest
+
+from motekin.flash import config, package, provision
+from motekin.flash.boards import load_board
+from motekin.flash.wiring import load_wiring
+from motekin.link import Hub
+from motekin.site import Channel, create_site, edit_site, load_site
+from motekin_node import state
+
+ROOT = Path(__file__).resolve().parent.parent
+IMITATION = ROOT / "tests/firmware/scripts/imitation"
+STAND_IN = IMITATION / "driver"
+# A checkout of micropython-lib. Nothing of it may be committed, so the tests that need it are skipped without it.
+REAL = os.environ.get("MOTEKIN_LORA_DRIVER")
+needs_real_driver = pytest.mark.skipif(not REAL, reason="needs MOTEKIN_LORA_DRIVER, a checkout of micropython-lib")
+DRIVERS = [pytest.param(False, id="stand-in"), pytest.param(True, id="real", marks=needs_real_driver)]
+
+_ESP32 = {"sck": 5, "mosi": 27, "miso": 19, "cs": 18, "irq": 26}
+# How the makers wire each board, and for an Ra-02 how docs/boards.md says to. Not read from the profiles.
+HARDWARE = {
+    "heltec-v3": (
+        "Generic ESP32S3 module with ESP32S3",
+        "SX1262",
+        {"sck": 9, "mosi": 10, "miso": 11, "cs": 8, "reset": 12, "irq": 14, "direction": 5},
+    ),
+    "heltec-v2": ("Generic ESP32 module with ESP32", "SX1276", _ESP32 | {"reset": 14, "direction": 22}),
+    "lilygo-t3": ("LILYGO TTGO LoRa32 with ESP32", "SX1276", _ESP32 | {"reset": 23, "direction": 25}),
+    "pybv11": ("PYBv1.1 with STM32F405RG", "SX1276", {"cs": "PA4", "reset": "PC4", "irq": "PC5", "direction": "PA1"}),
+    "nucleo-f411re": (
+        "NUCLEO-F411RE with STM32F411xE",
+        "SX1276",
+        {"cs": "PB6", "reset": "PA9", "irq": "PA10", "direction": "PC8"},
+    ),
+    "weact-f411": (
+        "WEACT_F411_BLACKPILL with STM32F411CE",
+        "SX1276",
+        {"cs": "PA4", "reset": "PB12", "irq": "PB13", "direction": "PA8"},
+    ),
+}
+
+
+def modbus_sensors(*names, extra=""):
+    sensor = '[[sensors]]\nname = "{}"\ntype = "modbus"\naddress = 1\nregister = {}\nformat = "int16"\nscale = 0.1\n'
+    return extra + "".join(sensor.format(name, register) for register, name in enumerate(names))
+
+
+class ImitatedBoard:
+    def __init__(self, micropython, folder, name, real_driver=False, **settings):
+        machine, chip, wired = HARDWARE[name]
+        self.name, self.folder, self.root = name, folder, folder / "root"
+        self.driver = Path(REAL) if real_driver else STAND_IN
+        self.settings = {
+            "machine": machine,
+            "radio": chip if real_driver else "Plain",
+            "wired": dict(wired),
+            "chip_id": folder.name.encode().hex(),
+            "probes": {"1": [[215, -42, 7]]},
+            **settings,
+        }
+        self.root.mkdir(parents=True)
+        (folder / "flash").write_bytes(b"\xff" * (112 if name == "pybv11" else 64) * 1024)
+        self.port = str(folder / "tty")
+        self.runs_main = False  # after a reset
+        self.deaf = False
+        self._micropython = micropython
+        self._thread = None
+
+    def spawn(self, time, code, *options, **streams):
+        (self.folder / "settings.json").write_text(json.dumps(self.settings | {"time": time}))
+        code = f"import board, world\nboard.power_on({str(self.folder)!r})\n{code}"
+        command = [self._micropython, *options, "-c", code]
+        return subprocess.Popen(command, env={"MICROPYPATH": f"{IMITATION}:.frozen"}, **streams)
+
+    def run(self, code, *options, stdin=b""):
+        """Runs code in virtual time, and gives what it last printed, as JSON."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with self.spawn("virtual", f"import json, machine, time\n{code}", *options, **pipes) as process:
+            process.stdin.write(stdin)
+            process.stdin.flush()
+            printed = process.stdout.read().decode()
+        assert process.returncode == 0, printed
+        self.printed = printed
+        return json.loads(printed.splitlines()[-1])
+
+    def plug_in(self):
+        self._host, self._slave = os.openpty()
+        tty.setraw(self._slave)
+        os.symlink(os.ttyname(self._slave), self.port)
+        self._start()
+        return self
+
+    def unplug(self):
+        if self._thread:
+            self._plugged = False
+            self._thread.join()
+            self._thread = None
+            self._halt()
+            os.close(self._host)
+            os.close(self._slave)
+            os.unlink(self.port)
+
+    def restart(self):
+        """As by its reset button: the port stays."""
+        self._plugged = False
+        self._thread.join()
+        self._halt()
+        self._start()
+
+    def _start(self):
+        self._plugged, self.deaf = True, False
+        self._boot(self.runs_main)
+        self._thread = threading.Thread(target=self._relay)
+        self._thread.start()
+
+    def _boot(self, main):
+        self._line, child = os.openpty()
+        tty.setraw(child)
+        code = "print('\\0UP')\nboard.run_main()" if main else ""
+        self._process = self.spawn("real", code, "-i", stdin=child, stdout=child, stderr=child)
+        os.close(child)
+        self.running = main
+        self._await(b"\0UP" if main else b">>> ")
+
+    def _await(self, ending):
+        seen = b""
+        while not seen.endswith(ending):
+            seen += os.read(self._line, 1)
+
+    def _halt(self):
+        self._process.kill()
+        self._process.wait()
+        os.close(self._line)
+
+    def _relay(self):
+        """The unix port ends at Ctrl-D and takes Ctrl-C only as a signal, so both are acted out here."""
+        printed = b""
+        while self._plugged:
+            ready = select.select([self._host, self._line], [], [], 0.05)[0]
+            if self._line in ready:
+                try:
+                    data = os.read(self._line, 4096)
+                except OSError:
+                    self._halt()
+                    self._boot(False)
+                    os.write(self._host, b"MPY: soft reboot\r\n")
+                    os.write(self._line, b"\x01")
+                    continue
+                os.write(self._host, data)
+                printed = printed[-8:] + data
+                self.running &= b">>> " not in printed
+                if b"\0RESET" in printed:
+                    printed = b""
+                    self._halt()
+                    self._boot(self.runs_main)
+            elif ready:
+                data = os.read(self._host, 4096)
+                if self.running and b"\x03" in data:
+                    self._process.send_signal(signal.SIGINT)
+                    self._await(b">>> ")
+                    self.running = False
+                    os.write(self._line, data.partition(b"\x03")[2])
+                elif not self.deaf:
+                    os.write(self._line, data)
+
+
+class Bench:
+    """A site in a temporary folder, and the boards on the desk beside it."""
+
+    def __init__(self, micropython, folder, region="EU868", **site):
+        self.folder, self.site = folder, folder / "site.toml"
+        self.boards, self.asked = [], []
+        self._micropython = micropython
+        create_site(self.site, {"name": "farm", "radio": {"region": region}} | site)
+
+    def board(self, name="heltec-v3", real_driver=False, **settings):
+        self.boards.append(
+            ImitatedBoard(self._micropython, self.folder / f"b{len(self.boards)}", name, real_driver, **settings)
+        )
+        return self.boards[-1]
+
+    def request(self, imitation, sensors=None, **options):
+        if sensors:
+            options["sensors"] = self.folder / "sensors.toml"
+            options["sensors"].write_text(sensors)
+        defaults = {"board": imitation.name, "port": imitation.port, "driver": imitation.driver}
+        return provision.Request(self.site, **defaults | options)
+
+    def flash(self, imitation, sensors=None, **options):
+        return provision.flash(self.request(imitation, sensors, **options), provision.User(self.asked.append))
+
+    def ready(self, name, sensors=None, real_driver=False, **settings):
+        """A board with the files that `flash` would put on it, written directly to save time."""
+        board = self.board(name, real_driver, plain_folder=True, **settings)
+        profile = load_board(name, self.folder)
+        wiring = sensors and load_wiring(self.request(board, sensors).sensors, self.folder)
+        files = package.firmware_files(wiring) | package.driver_files(profile, board.driver)
+        board.config = config.modem_config(profile)
+        if wiring:
+            with edit_site(self.site) as site:
+                node = site.add(None, [Channel(name=sensor.name, label=sensor.label) for sensor in wiring.sensors])
+                board.config = config.node_config(site, node, profile, wiring)
+            files |= package.probe_files(wiring, self.folder)
+            files |= {f"data/{name}": data for name, data in state.fresh().items()}
+        files |= {"config.json": config.encode_config(board.config), "main.py": package.main_file()}
+        for path, data in files.items():
+            (board.root / path).parent.mkdir(parents=True, exist_ok=True)
+            (board.root / path).write_bytes(data)
+        return board
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for board in self.boards:
+            board.unplug()
+
+
+@pytest.fixture
+def bench(program, tmp_path):
+    """At 433 MHz, which every shipped board covers."""
+    with Bench(program("micropython"), tmp_path, "EU433") as made:
+        yield made
+
+
+EPOCH_S = 1780272000 + 6 * 3600
+_SHORTEST_MS = 40  # as in the imitation's `world`
+
+
+def run_site(bench, boards, minutes, *options, act=lambda hub, now_ms: None):
+    """Runs each board's main.py and a hub in one virtual time, on air that loses nothing and has no collisions.
+
+    Gives the hub's events, and each frame's sender, start and bytes.
+    A board runs ahead until it might miss a frame.
+    """
+    site = load_site(bench.site)
+    radio = site.radio()
+    hub = Hub(radio, site.network_key, site.master_key, site.max_delay_s, 0, 1000 * EPOCH_S)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    processes = [board.spawn("shared", "board.run_main()", *options, **pipes) for board in boards]
+    inboxes, uplinks, events, sent = [[] for _ in boards], [], [], []
+
+    def transmit(start_ms, data, sender=None):
+        end_ms = start_ms + radio.airtime_us(len(data)) / 1000
+        sent.append((sender, start_ms, data))
+        for at, inbox in enumerate(inboxes):
+            inbox += [(start_ms, end_ms, data.hex())] * (at != sender)
+        if sender is not None:
+            heapq.heappush(uplinks, (round(end_ms), data))
+
+    def follow(at):
+        while (line := processes[at].stdout.readline()).startswith("@"):
+            now_ms, frame = json.loads(line[1:])
+            if frame is None:
+                return now_ms
+            transmit(now_ms, bytes.fromhex(frame), at)
+        raise AssertionError(f"{boards[at].name} stopped: {line}{processes[at].communicate()[0]}")
+
+    def hub_due_ms():
+        return min([hub.deadline_ms(), *(end_ms for end_ms, _ in uplinks[:1])])
+
+    try:
+        waiting, hub_ms = [follow(at) for at in range(len(boards))], 0
+        while min(waiting) < minutes * 60_000:
+            if hub_due_ms() <= min(waiting):
+                hub_ms = max(hub_ms, hub_due_ms())
+                act(hub, hub_ms)
+                if uplinks and uplinks[0][0] <= hub_ms:
+                    hub.receive(heapq.heappop(uplinks)[1], hub_ms)
+                elif data := hub.poll(hub_ms):
+                    transmit(hub_ms, data)
+                events += hub.unsaved()[0]
+                hub.mark_saved()
+                continue
+            at = waiting.index(min(waiting))
+            horizon_ms = min([hub_due_ms(), *waiting[:at], *waiting[at + 1 :]]) + _SHORTEST_MS
+            print(
+                json.dumps([horizon_ms, [f for f in inboxes[at] if f[1] > waiting[at] - 1]]),
+                file=processes[at].stdin,
+                flush=True,
+            )
+            inboxes[at].clear()
+            waiting[at] = follow(at)
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+    return events, sent
