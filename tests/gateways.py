@@ -19,6 +19,7 @@ from motekin.sim.devices import SimulatedNode, device_config
 from motekin.site import create_site, load_site
 from motekin.tokens import label_token
 from motekin_node import batch, frame
+from servers import wait_until
 
 EPOCH_S = 1780272000
 MINUTE_MS, HOUR_MS = 60_000, 3_600_000
@@ -192,3 +193,25 @@ class Forwarder:
         self.down.send(datagram[:3] + b"\x05" + self.eui + body)
         txpk = json.loads(datagram[4:])["txpk"]
         return txpk | {"data": base64.b64decode(txpk["data"], validate=True)}
+
+
+class Script:
+    """A core that takes any frame as node 5's, and sends what it is given."""
+
+    def __init__(self):
+        self.heard, self.due, self.sent_ms = [], [], []
+
+    def hear(self, heard):
+        self.heard.append(heard)
+        return None if heard.data == b"foreign" else 5
+
+    def deadline_ms(self):
+        return self.due[0][0] if self.due else 2**60
+
+    def poll(self, at_ms):
+        self.sent_ms.append(at_ms)
+        return self.due.pop(0)[1]
+
+
+def serve_until(radio, core, condition):
+    wait_until(lambda: radio.serve(core, 0.01) or condition())

@@ -206,6 +206,7 @@ def _plain_record(record: Any) -> bool:
 
 
 def _serve(settings: "Settings") -> None:
+    import gc
     import sys
     from functools import partial
 
@@ -223,6 +224,9 @@ def _serve(settings: "Settings") -> None:
         else:
             service = Service(settings, partial(open_radio, settings.radio))
         with service:
+            # Readings are tuples in no cycle. Collecting after each 700 of them would halve the frame rate.
+            gc.freeze()
+            gc.set_threshold(100_000, 10, 10)
             terminal.say(f"Gateway {service.name}: radio {service.radio}, broker {settings.main_broker()}.")
             service.run(stop)
 

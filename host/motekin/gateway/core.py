@@ -11,6 +11,7 @@ from motekin.gateway.clock import Clock
 from motekin.gateway.commands import Commands
 from motekin.gateway.journal import Journal
 from motekin.gateway.nodes import Nodes
+from motekin.gateway.overlaps import Overlaps
 from motekin.gateway.radios import Heard, Transceiver
 from motekin.gateway.settings import Settings
 from motekin.gateway.stages import Pipeline, Stage
@@ -55,6 +56,7 @@ class Gateway:
         self._patience_s = _MISSED_REPORTS * max(site.max_delay_s, site.period_s, self.hub.timing.period_ms / 1000)
         self._with_units = settings.broker_only
         self._signals: dict[int, Heard] = {}
+        self._overlaps = Overlaps(journal, site.period_s)
         self._events_taken = 0
         self._readings: list[mqtt.Reading] = []  # yet to be processed
         self._unsaved: list[mqtt.Reading] = []
@@ -135,6 +137,7 @@ class Gateway:
             self._follow_clock(now_ms)
         self._translate()
         self.watch.check(self.now_s())
+        self.third_parties.forget_the_gone()
         if free:
             self.third_parties.judge()
         self._process()
@@ -150,6 +153,7 @@ class Gateway:
             records = self._translate()  # a stage may have switched an output
         self.commands.check()
         self.third_parties.save()
+        self._overlaps.save()
         for device in self.catalog.changed - self.catalog.devices.keys():
             self.watch.forget(device, self.now_s())
         journal.seal()
@@ -199,13 +203,7 @@ class Gateway:
 
     def _take(self, event: link.Event) -> None:
         if isinstance(event, link.Readings):
-            device, channels = self.nodes.names(event.node)
-            make, guessed = tuple.__new__, event.approximate  # as fast as a plain tuple
-            self._readings += [
-                make(mqtt.Reading, (device, channels[channel], time_s, value, None, guessed, None, None))
-                for channel, time_s, value in event.rows
-            ]
-            self.nodes.saw_channels(event.node, max(event.rows, default=(-1,))[0] + 1)
+            self._take_readings(event)
         elif isinstance(event, link.Health):
             device, channels = self.nodes.names(event.node)
             failing = {channels[channel]: error for channel, error in event.failing.items()}
@@ -218,6 +216,21 @@ class Gateway:
             self.catalog.publish_verdicts(event, self.nodes.key)
             self.third_parties.judge_again()
 
+    def _take_readings(self, batch: link.Readings) -> None:
+        rows, guessed = batch.rows, batch.approximate
+        if not rows:
+            return
+        first, last = min(rows)[0], max(rows)[0]
+        self.nodes.saw_channels(batch.node, last + 1)
+        if not guessed and (shift_ms := self._overlaps.claim(batch.node, rows[0][1], rows[-1][1], first, last)):
+            rows, guessed = [(channel, time_s + shift_ms / 1000, value) for channel, time_s, value in rows], True
+        device, channels = self.nodes.names(batch.node)
+        make = tuple.__new__  # quicker than the class's own constructor
+        self._readings += [
+            make(mqtt.Reading, (device, channels[channel], time_s, value, None, guessed, None, None))
+            for channel, time_s, value in rows
+        ]
+
     def _process(self) -> None:
         readings, self._readings = self.pipeline.process(self._readings), []
         self._unsaved += readings
@@ -228,6 +241,9 @@ class Gateway:
         units = {}
         for name in {reading.device for reading in readings} & self.catalog.devices.keys():
             for channel in self.catalog.devices[name].channels:
-                if channel.unit and (unit := find_unit(channel.unit, find_quantity(channel.quantity or ""))):
-                    units[name, channel.name] = unit.senml
-        return [reading._replace(unit=units.get(reading[:2])) for reading in readings]
+                if channel.unit and (known := find_unit(channel.unit, find_quantity(channel.quantity or ""))):
+                    units[name, channel.name] = known.senml
+        return [
+            tuple.__new__(mqtt.Reading, (*reading[:-1], unit)) if (unit := units.get(reading[:2])) else reading
+            for reading in readings
+        ]

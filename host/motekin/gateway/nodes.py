@@ -40,10 +40,16 @@ class Nodes:
         self._ids = {node.name: node.id for node in site.nodes}
         for node in site.nodes:
             self._hub.require_generation(node.id, node.generation)
-        for node_id, record in self._records.items():
+        for node_id, record in list(self._records.items()):
             if record.name != self.names(node_id)[0]:
                 self._catalog.remove(record.name)
                 self._hub.rounds.relabel()
+            peer = self._hub.peers.get(node_id)
+            # One taken out of the file comes back if it is heard again. One with a label stays, as it names others.
+            if node_id not in self._listed and (peer is None or (record.filed and not any(peer.tokens()))):
+                self._catalog.remove(record.name)
+                self._journal.put(_SCOPE, str(node_id), None)
+                del self._records[node_id]
         for node in site.nodes:
             self._file_labels(node)
         for node_id in {**self._listed, **self._records}:

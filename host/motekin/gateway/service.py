@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 STEP_S = 0.05
 _VERSION = version("motekin")
 _STATUS_EVERY_S = 5.0
+_INTRODUCE_EVERY_S = 60.0  # at most
 _MOST_WAITING = 20_000
 _FIXED_WHILE_RUNNING = ("settings", "max_delay_s", "period_s", "round_every_s", "network_key", "master_key")
 
@@ -46,7 +47,7 @@ class Service:
         self.name = settings.gateway_name(self._site.name)
         self._work: queue.Queue[Callable[[], None]] = queue.Queue(_MOST_WAITING)
         self._links: list[mqtt.Connection] = []
-        self._tick_due_s = self._status_due_s = self._save_due_s = 0.0
+        self._tick_due_s = self._status_due_s = self._save_due_s = self._introduction_due_s = 0.0
         self._inbox_taken = 0
         self._said: list[str] = []
         with ExitStack() as stack:
@@ -60,6 +61,7 @@ class Service:
             stages = default_stages(settings) if stages is None else stages
             self.gateway = Gateway(self.name, self._site, settings, self.store, self.radio, stages)
             self._follow_site()  # a simulator registers its nodes as it opens
+            self.gateway.journal.descriptions |= self.gateway.catalog.devices  # the broker or the name may be new
             self._connect()
             for link in self._links:
                 stack.enter_context(link)
@@ -184,6 +186,12 @@ class Service:
         self._sender.restart()
         self._status_due_s = 0
 
+    def _introduce(self) -> None:
+        """The cloud may be a new one, or restored from a backup, and a description is otherwise sent only on change."""
+        if time.monotonic() >= self._introduction_due_s:
+            self._introduction_due_s = time.monotonic() + _INTRODUCE_EVERY_S
+            self.gateway.journal.descriptions |= self.gateway.catalog.devices
+
     def _on_down(self, received: Any) -> None:
         self._take_down(received.topic, received.payload, local=False)
 
@@ -201,6 +209,7 @@ class Service:
             self._sender.confirm(message, time.monotonic())
         elif isinstance(message, mqtt.Hello):
             self._on_up()
+            self._introduce()
         elif isinstance(message, mqtt.Command) and topic.id and (local or not self.gateway.overwhelmed):
             self.gateway.commands.obey(topic.id, message, local)
 

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -115,7 +115,9 @@ class Store:
     def message(self, seq: int) -> Outgoing:
         query = "SELECT id, kind, readings, payload FROM outbox WHERE seq = ?"
         id, kind, readings, payload = self._db.execute(query, (seq,)).fetchone()
-        return Outgoing(id, kind, readings, zlib.decompress(payload))
+        with suppress(zlib.error):  # a row that the disk has damaged goes as it is, to be refused and set aside
+            payload = zlib.decompress(payload)
+        return Outgoing(id, kind, readings, payload)
 
     def remove(self, stored: Sequence[int], refused: Sequence[int], now_s: float) -> None:
         """Takes messages out of the outbox. Those that the cloud refused are kept aside."""
@@ -137,7 +139,10 @@ class Store:
 
     def post(self, topic: str, payload: bytes) -> None:
         """Leaves a command for the gateway, which may be running in another process or not at all."""
-        self._db.execute("INSERT INTO inbox VALUES (NULL, ?, ?)", (topic, payload))
+        try:
+            self._db.execute("INSERT INTO inbox VALUES (NULL, ?, ?)", (topic, payload))
+        except sqlite3.OperationalError as error:
+            raise InputError(f"{self.folder}: cannot write to the gateway's database: {error}") from None
 
     def inbox(self, after: int) -> list[tuple[int, str, bytes]]:
         return self._db.execute("SELECT * FROM inbox WHERE seq > ? ORDER BY seq", (after,)).fetchall()

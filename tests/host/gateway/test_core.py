@@ -11,6 +11,7 @@ from motekin.gateway.catalog import Label
 from motekin.gateway.clock import Clock, forget_time
 from motekin.gateway.radios import Heard
 from motekin.gateway.stages import Stage
+from motekin.gateway.thirdparty.formats import Report
 from motekin.site import edit_site, load_site
 
 
@@ -179,7 +180,7 @@ def test_a_node_outside_the_site_file_works_and_takes_its_name_when_it_is_added(
         site.nodes.append(site.nodes[0].model_copy(update={"id": 7, "name": "shed", "outputs": []}))
     rig.gateway.nodes.load(load_site(path))
     rig.run(2 * HOUR_MS)
-    assert rig.readings()[-1].device in ("n0", "shed")
+    assert {reading.device for reading in rig.readings()[-100:]} == {"n0", "shed"}
     assert rig.described()["shed", "a"].quantity == "humidity"
     assert rig.events() == []
 
@@ -212,6 +213,54 @@ def test_a_computer_that_boots_with_an_old_clock_never_puts_its_nodes_back(tmp_p
     assert times_s == sorted(set(times_s)) and len(times_s) > 150
     assert times_s[-1] == pytest.approx(rig.sampled[int(stored[-1][0])][1] + 7200, abs=3)
     assert rig.events() == []
+
+
+def test_no_reading_takes_another_s_time_when_a_gateway_resumes_from_a_stale_clock(tmp_path):
+    rig = Rig(make_site(tmp_path, 1), probes=numbered())
+    rig.run(HOUR_MS)
+    for _ in range(2):
+        rig.stop()
+        rig.channel.run(rig.channel.now_ms + 2 * HOUR_MS)
+        rig.start(epoch_s=0)
+        rig.run(HOUR_MS)
+    rig.run(3 * HOUR_MS)
+    stored = [reading for reading in rig.readings() if reading.channel == "a"]
+    assert len({reading.time_s for reading in stored}) == len(stored) > len(rig.sampled) - 20
+    assert not any(reading.approximate for reading in stored if reading.value < 180)
+    assert sum(reading.approximate for reading in stored) > 100
+
+
+def test_a_node_taken_out_of_the_site_file_raises_no_alarm(tmp_path):
+    path = make_site(tmp_path)
+    with edit_site(path) as site:
+        site.add("spare", site.nodes[1].channels)
+    rig = Rig(path)
+    rig.nodes[2].power_off()
+    rig.run(20 * MINUTE_MS)
+    rig.nodes[1].power_off()
+    with edit_site(path) as site:
+        del site.nodes[1:]
+    rig.start()
+    rig.run(2 * HOUR_MS)
+    assert (list(rig.gateway.catalog.devices), rig.events()) == (["n0"], [])
+
+
+def test_third_party_streams_are_bounded_and_a_silent_device_is_told_of_and_at_last_forgotten(tmp_path):
+    rig = Rig(make_site(tmp_path, 0))
+    rig.start(max_third_party_streams=3)
+    for _ in range(5):
+        rig.run(10 * MINUTE_MS)
+        for name in "pqr":
+            rig.gateway.take_report(Report(name, name, {"x": 1.0, "y": 2.0}))
+    assert {reading[:2] for reading in rig.readings()} == {("p", "x"), ("p", "y"), ("q", "x")}
+    rig.gateway.label("q", "x", Label("level"))
+    rig.run(2 * HOUR_MS)
+    assert [(event.kind, event.device) for event in rig.events()] == [("silent", "p"), ("silent", "q")]
+    rig.simulated.close()
+    rig.channel.run(31 * 24 * HOUR_MS)
+    rig.run(0)
+    rig.gateway.take_report(Report("r", "r", {"x": 1.0, "y": 2.0}))
+    assert list(rig.gateway.catalog.devices) == ["q", "r"]
 
 
 def test_a_clock_that_was_far_ahead_goes_back_only_when_told(tmp_path):
@@ -290,8 +339,6 @@ def test_stages_see_readings_and_models_and_a_faulty_one_costs_nothing(tmp_path)
 
 
 def test_labelled_nodes_name_third_party_streams_and_a_label_there_names_the_rest(tmp_path):
-    from motekin.gateway.thirdparty.formats import Report
-
     rig = Rig(make_site(tmp_path, 3, labelled=3, settle_s=5400))
     for _ in range(130):
         rig.run(0)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from gateways import EPOCH_S, Forwarder, make_site, readings_frame
+from gateways import EPOCH_S, Forwarder, Script, make_site, readings_frame, serve_until
 from motekin.errors import InputError
 from motekin.gateway.core import Gateway
 from motekin.gateway.radios.choose import open_radio
@@ -19,32 +19,10 @@ from motekin_node.region import Radio
 from servers import wait_until
 
 
-class Script:
-    """A core that takes any frame as node 5's, and sends what it is given."""
-
-    def __init__(self):
-        self.heard, self.due, self.sent_ms = [], [], []
-
-    def hear(self, heard):
-        self.heard.append(heard)
-        return None if heard.data == b"foreign" else 5
-
-    def deadline_ms(self):
-        return self.due[0][0] if self.due else 2**60
-
-    def poll(self, at_ms):
-        self.sent_ms.append(at_ms)
-        return self.due.pop(0)[1]
-
-
 @pytest.fixture
 def radio():
     with closing(UdpRadio(Radio(), port=0)) as radio:
         yield radio
-
-
-def serve_until(radio, core, condition):
-    wait_until(lambda: radio.serve(core, 0.01) or condition())
 
 
 def send(radio, core, data, after_ms=120):

@@ -21,4 +21,8 @@ def open_radio(name: str, site: Site) -> Transceiver:
         except ValueError:
             raise InputError(f"--radio {name}: use udp, udp:PORT or udp:HOST:PORT, with a port up to 65535") from None
         return udp.UdpRadio(site.radio(), host, port)
+    if kind == "modem" and rest:
+        from motekin.gateway.radios.modem import ModemRadio
+
+        return ModemRadio(site, rest)
     raise InputError(f"--radio {name}: choose from udp[:[HOST:]PORT], modem:PORT, sim[:SPEED] and none")
