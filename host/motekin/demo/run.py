@@ -1,0 +1,111 @@
+"""Starts the cloud with its broker, and runs the greenhouse's gateway against it."""
+
+import math
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from motekin import cloud
+from motekin.demo.greenhouse import Greenhouse, simulated_service
+from motekin.demo.world import World
+from motekin.errors import InputError
+from motekin.gateway.service import Service
+from motekin.gateway.settings import Login, Settings
+
+GATEWAY = "demo-greenhouse"
+
+_DAY_S = 86400
+_KEPT_S = {("cloud_reading", "time_ms"): 7 * _DAY_S, ("cloud_rollup", "hour_ms"): 60 * _DAY_S}
+# The simulation waits while more readings than this are unconfirmed, so a slow cloud cannot fill the gateway's disk.
+_MOST_BACKLOG = 100_000
+
+
+@dataclass(frozen=True)
+class Ready:
+    link: str
+    url: str
+    data: str
+    nodes: int
+    named: int  # streams
+    unknown: int
+
+
+class Demo:
+    """The folder is the cloud's own, with the gateway's inside it."""
+
+    def __init__(self, data: Path, port: int | None, speed: float, world: World | None = None) -> None:
+        self._data, self._speed = data, speed
+        self.cloud = _start_cloud(data, port)
+        try:
+            login = Login(url=self.cloud.add_gateway(GATEWAY).url)
+            self.service: Service = simulated_service(Settings(data=data / GATEWAY, broker=login), math.inf, world)
+        except BaseException:
+            self.cloud.stop()
+            raise
+        assert isinstance(self.service.radio, Greenhouse)
+        self.greenhouse = self.service.radio
+        self.service.status_every_s = 0.5  # the dashboard takes its "now" from the status
+
+    def __enter__(self) -> "Demo":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.cloud:
+            self.service.close()
+
+    def run(self, stop: threading.Event, on_ready: Callable[[Ready], None]) -> None:
+        """Hurries until the cloud has every node's description, and then keeps a pace that can be watched."""
+        self._run_while(lambda: not self._described() and self.greenhouse.now_ms() < 1000 * _DAY_S, math.inf, stop)
+        self._run_while(lambda: self.service.store.messages > 0, 0, stop)
+        if not stop.is_set():
+            on_ready(self._ready())
+        while not stop.is_set():
+            forget_old_readings(self._data, self.service.gateway.now_s())
+            until_s = time.monotonic() + 60
+            self._run_while(lambda: time.monotonic() < until_s, self._speed, stop)  # noqa: B023
+
+    def _run_while(self, going: Callable[[], bool], speed: float, stop: threading.Event) -> None:
+        while going() and not stop.is_set():
+            if self.cloud.process.poll() is not None:
+                raise InputError("the demo's cloud has stopped")
+            self.greenhouse.speed = speed if self.service.store.readings < _MOST_BACKLOG else 0
+            self.service.step()
+
+    def _described(self) -> bool:
+        gateway = self.service.gateway
+        judged = all(channel.sketch for device in gateway.catalog.devices.values() for channel in device.channels)
+        return judged and all(node.device for node in self.greenhouse.nodes.values())
+
+    def _ready(self) -> Ready:
+        devices = self.service.gateway.catalog.devices.values()
+        named = [bool(channel.quantity) for device in devices for channel in device.channels]
+        link = self.cloud.sign_in_link()
+        return Ready(link, self.cloud.url, str(self._data), len(devices), sum(named), named.count(False))
+
+
+def forget_old_readings(data: Path, now_s: float) -> None:
+    """The cloud keeps every reading, which in accelerated time would fill a disk. This touches only the demo's."""
+    streams = (
+        "SELECT s.id FROM cloud_stream s JOIN cloud_device d ON d.id = s.device_id "
+        "JOIN cloud_gateway g ON g.id = d.gateway_id WHERE g.name = ?"
+    )
+    path = data / "cloud.sqlite3"
+    if not path.exists():
+        return
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path, timeout=5)) as db, db:
+        for (table, column), kept_s in _KEPT_S.items():
+            query = f"DELETE FROM {table} WHERE stream_id IN ({streams}) AND {column} < ?"
+            db.execute(query, (GATEWAY, int(now_s - kept_s) // 3600 * 3_600_000))
+
+
+def _start_cloud(data: Path, port: int | None) -> cloud.RunningCloud:
+    try:
+        return cloud.start(data, 8000 if port is None else port)
+    except InputError as error:
+        if port is not None or not str(error).startswith("--port"):
+            raise
+        return cloud.start(data, 0)

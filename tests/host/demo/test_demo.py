@@ -1,0 +1,115 @@
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import urllib.request
+from collections import Counter
+from contextlib import closing, contextmanager
+from http.cookiejar import CookieJar
+from urllib.parse import urlsplit
+
+import pytest
+
+from motekin.demo.run import Demo, forget_old_readings
+from motekin.demo.world import SOIL, World
+from servers import listens, wait_until
+
+MOTEKIN = [sys.executable, "-m", "motekin"]
+
+
+def client(url, token):
+    def call(path, body=None, method=None):
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        request = urllib.request.Request(url + path, body and json.dumps(body).encode(), headers, method=method)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
+            return json.load(response)
+
+    return call
+
+
+def truth(stream):
+    return World().spots[int(stream["device_name"][-2:]) - 1].quantities[int(stream["channel"][1])]
+
+
+def check_descriptions(api):
+    streams = api("api/streams?limit=1000")["results"]
+    assert len({stream["device"] for stream in streams}) == 30
+    assert Counter(stream["status"] for stream in streams) == {"given": 12, "inferred": 108, "unknown": 9}
+    assert all(stream["quantity"] == (None if truth(stream) == SOIL else truth(stream)) for stream in streams)
+    assert all(stream["latest"] for stream in streams)
+
+
+def check_round_trips(demo, api):
+    probe = api("api/streams?status=unknown")["results"][0]
+    label = api(f"api/streams/{probe['id']}/label", {"quantity": "Soil moisture", "unit": "%"}, "PUT")
+    (vent,) = api("api/devices?name=bench-05")["results"]
+    switch = api(f"api/devices/{vent['id']}/switch", {"output": "vent", "on": True}, "POST")
+    nodes = demo.greenhouse.nodes
+    kin = [nodes[spot.name] for spot in demo.greenhouse.world.spots if SOIL in spot.quantities]
+    wait_until(lambda: all(node.device.describer.names()[4] == b"soilmoisture" for node in kin), 60)
+    wait_until(lambda: all(api(f"api/commands/{each['id']}")["state"] == "done" for each in (label, switch)), 60)
+    wait_until(lambda: not api("api/streams?status=unknown")["results"])
+    soil = [stream for stream in api("api/streams?limit=1000")["results"] if truth(stream) == SOIL]
+    assert {(stream["quantity"], stream["unit"]) for stream in soil} == {("Soil moisture", "%")}
+    assert Counter(stream["status"] for stream in soil) == {"given": 1, "inferred": 8}
+    assert (nodes["bench-05"].outputs, vent["place"]) == ({0: True}, "North house")
+
+
+@contextmanager
+def command(data, stop):
+    """Gives the sign-in link of a running `motekin demo`, and then signals it as a terminal would."""
+    line = [*MOTEKIN, "demo", "--port", "0", "--speed", "1200", "--data", data]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0) as demo:
+        try:
+            link = demo.stdout.readline().strip()
+            yield link
+        finally:
+            os.killpg(demo.pid, stop)
+        # The cloud shares the demo's standard error, which ends only when both have gone.
+        assert "Traceback" not in demo.communicate(timeout=30)[1]
+    assert demo.returncode == 0 and not listens(urlsplit(link).port)
+
+
+def test_the_demo_describes_thirty_nodes_takes_a_label_and_goes_on_from_its_folder(tmp_path):
+    stop, ready = threading.Event(), []
+    with Demo(tmp_path, 0, 1200) as demo:
+        thread = threading.Thread(target=demo.run, args=(stop, ready.append))
+        thread.start()
+        try:
+            token = demo.cloud.token()  # by `motekin cloud token --data`
+            api = client(wait_until(lambda: ready, 120)[0].url, token)
+            check_descriptions(api)
+            check_round_trips(demo, api)
+        finally:
+            stop.set()
+            thread.join()
+
+    with command(tmp_path, signal.SIGINT) as link:
+        api = client(link.partition("sign-in")[0], token)
+        latest = api("api/streams/1")["latest"]["time"]
+        wait_until(lambda: api("api/streams/1")["latest"]["time"] > latest)
+        assert api("api/streams?status=unknown")["results"] == api("api/alerts")["results"] == []
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
+        assert urllib.request.build_opener(*handlers).open(link).status == 200
+    with command(tmp_path, signal.SIGTERM):
+        pass
+
+    with closing(sqlite3.connect(tmp_path / "cloud.sqlite3")) as db:
+        first_ms = db.execute("SELECT min(time_ms) FROM cloud_reading").fetchone()[0] // 3_600_000 * 3_600_000
+        forget_old_readings(tmp_path, first_ms / 1000 + 7 * 86400 + 7200)
+        assert db.execute("SELECT min(time_ms) FROM cloud_reading").fetchone()[0] == first_ms + 7_200_000
+
+
+def test_a_disturbance_changes_only_what_it_touches():
+    calm, burning = World(), World()
+
+    def fire(spot, time_s, values):
+        values["temperature"] += 30 * (spot.place == "South house")
+
+    burning.disturbances.append(fire)
+    for spot in (calm.spots[0], calm.spots[29]):
+        rises = [hot - cool for hot, cool in zip(burning.read(spot, 1.8e9), calm.read(spot, 1.8e9), strict=True)]
+        assert rises == pytest.approx([30 * (spot.number == 29 and each == "temperature") for each in spot.quantities])
