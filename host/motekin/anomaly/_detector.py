@@ -1,0 +1,189 @@
+"""The detector that the gateway and `motekin detect` share."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from math import inf, isfinite
+
+from motekin.anomaly._episodes import QUIET_S, Episodes, Lane
+from motekin.anomaly._kin import MAX_KIN
+from motekin.anomaly._model import MAX_STREAMS, Model
+from motekin.anomaly._paper import WINDOW, Judged
+from motekin.anomaly._terms import MAX_VALUE, ORDINARY, PLACEHOLDER, Episode, Key, Outcome, Reading, Verdict
+from motekin.anomaly._track import Node
+
+_NO_NUMBER = Verdict(name=PLACEHOLDER)
+_MAX_BACKLOG = 20_000  # late readings in a row, after which it was the newest time that was wrong
+
+
+class _Backlog:
+    """Readings older than their stream's newest are judged in a lane of their own, and disturb nothing."""
+
+    __slots__ = ("heard_s", "lane", "run")
+
+    def __init__(self, lane: Lane) -> None:
+        self.lane, self.heard_s, self.run = lane, -inf, 0
+
+
+class Detector:
+    """Judges readings as they arrive. The same readings in the same order give the same verdicts in any chunks.
+
+    It reads no clock and does no I/O. It is not safe to call from two threads at once.
+    """
+
+    def __init__(self, model: Model | None = None, *, first_episode: int = 1, max_streams: int = MAX_STREAMS) -> None:
+        self.model: Model | None = None
+        self.unjudged = 0  # readings of streams past `max_streams`
+        self._max_streams = max_streams
+        self._lanes: dict[Key, Lane] = {}
+        self._backlogs: dict[Key, _Backlog] = {}
+        self._nodes: dict[str, Node] = {}
+        self._told: dict[Key, str | None] = {}  # by `set_kind`, which outranks the model
+        self._newest: dict[str, deque[Lane]] = {}  # of each kind: the kin of a stream that the model has not seen
+        self._episodes = Episodes(first_episode)
+        self.swap(model)
+
+    def swap(self, model: Model | None) -> None:
+        """Judge by another model from now on. Recent readings and open episodes are kept."""
+        self.model = model
+        for key in model.streams if model else ():
+            if key not in self._lanes:
+                self._add(key)
+        self._newest.clear()
+        self._episodes.kind_sizes.clear()
+        for lane in self._lanes.values():
+            self._configure(lane)
+
+    def set_kind(self, stream: Key, kind: str | None) -> None:
+        """Say what a stream measures. If the model knew it as something else, the robust detector takes it over."""
+        known = stream in self._lanes
+        lane = self._lanes[stream] if known else self._add(stream)
+        if lane is None:
+            return
+        self._told[stream] = kind
+        if not known or kind != lane.kind:
+            self._unlink(lane)
+            self._configure(lane)
+
+    def push(self, readings: Iterable[Reading]) -> Outcome:
+        """Judge (device, channel, Unix time, value) tuples. Give a node's readings row by row, oldest row first."""
+        paper = self.model and self.model.paper
+        judged = self._judge(readings, windows=bool(paper))
+        verdicts, note = [], self._episodes.note
+        for lane, time_s, period_s, finding, _ in paper.revise(judged) if paper else judged:
+            if lane is None:
+                verdicts.append(_NO_NUMBER if finding else ORDINARY)
+            elif time_s == inf:
+                self._episodes.leave(lane)
+            else:
+                verdicts.append(note(lane, time_s, period_s, finding) if finding or lane.episode else ORDINARY)
+        return Outcome(verdicts, self._episodes.take_news())
+
+    def expire(self, before_s: float = inf) -> list[Episode]:
+        """Close the episodes with nothing flagged since this time: their streams have fallen silent."""
+        for episode in list(self._episodes.open.values()):
+            if episode.end_s < before_s:
+                for lane in list(episode.lanes):
+                    self._episodes.leave(lane)
+        return self._episodes.take_news()
+
+    def forget(self, stream: Key) -> list[Episode]:
+        """Drop a stream that was removed from the site. Returns the episodes that this closes."""
+        if lane := self._lanes.pop(stream, None):
+            self._told.pop(stream, None)
+            self._unlink(lane)
+            self._episodes.leave(lane)
+            lane.node.tracks.remove(lane)
+            if not lane.node.tracks:
+                del self._nodes[stream[0]]
+        if backlog := self._backlogs.pop(stream, None):
+            self._episodes.leave(backlog.lane)
+        return self._episodes.take_news()
+
+    def _judge(self, readings: Iterable[Reading], windows: bool) -> Iterator[Judged]:
+        """One item a reading; and a lane with an infinite time where that lane ends."""
+        lanes, backlogs = self._lanes, self._backlogs
+        for device, channel, time_s, value in readings:
+            if not (-MAX_VALUE <= value <= MAX_VALUE and -MAX_VALUE < time_s < MAX_VALUE):
+                if not (isfinite(value) and -MAX_VALUE < time_s < MAX_VALUE):
+                    yield None, time_s, 0.0, (PLACEHOLDER, 1.0), None
+                    continue
+                value = MAX_VALUE if value > 0 else -MAX_VALUE
+            key = device, channel
+            lane = lanes.get(key)
+            if lane is None:
+                if (lane := self._add(key)) is None:
+                    self.unjudged += 1
+                    yield None, time_s, 0.0, None, None
+                    continue
+                self._configure(lane)
+            if (lane.times_s and time_s < lane.times_s[-1]) or (backlogs and key in backlogs):
+                lane, ended = self._choose_lane(lane, time_s)
+                if ended:
+                    yield ended, inf, 0.0, None, None
+            finding = lane.judge(time_s, value)
+            window = None
+            if windows and lane.trained and len(lane.values) >= WINDOW and not (finding and finding[0] == PLACEHOLDER):
+                window = lane.values[-WINDOW:]
+            yield lane, time_s, lane.limits.period_s if lane.limits else 0.0, finding, window
+
+    def _choose_lane(self, live: Lane, time_s: float) -> tuple[Lane, Lane | None]:
+        """The lane for a reading of a stream with a backlog, and a lane that this ends."""
+        backlog, ended = self._backlogs.get(live.key), None
+        if backlog and (time_s >= live.times_s[-1] or backlog.run >= _MAX_BACKLOG):
+            if backlog.run >= _MAX_BACKLOG:
+                live.restart()
+            elif time_s - backlog.heard_s < QUIET_S:
+                backlog.run = 0
+                return live, None
+            return live, self._backlogs.pop(live.key).lane
+        if backlog is None or (backlog.lane.times_s and time_s < backlog.lane.times_s[-1]):
+            ended = backlog.lane if backlog else None
+            backlog = self._backlogs[live.key] = _Backlog(Lane(live.key, live.kind, live.limits, live.node))
+            backlog.lane.kin, backlog.lane.trained, backlog.lane.settled = live.kin, live.trained, live.settled
+        backlog.heard_s = live.times_s[-1]
+        backlog.run += 1
+        return backlog.lane, ended
+
+    def _add(self, key: Key) -> Lane | None:
+        if len(self._lanes) >= self._max_streams:
+            return None
+        node = self._nodes.get(key[0]) or self._nodes.setdefault(key[0], Node())
+        lane = self._lanes[key] = Lane(key, None, None, node)
+        node.tracks.append(lane)
+        return lane
+
+    def _configure(self, lane: Lane) -> None:
+        """Give a lane its kind, limits and kin."""
+        known = self.model.streams.get(lane.key) if self.model else None
+        lane.kind = self._told.get(lane.key) or (known.kind if known else None)
+        self._episodes.kind_sizes[lane.kind] += 1
+        if known and known.kind in (None, lane.kind):
+            lane.adopt(known.limits)
+            lane.kin = [
+                (self._lanes[key], gain, offset)
+                for key, gain, offset in known.kin
+                if key in self._lanes and (self._told.get(key) or known.kind) == known.kind
+            ]
+        else:
+            lane.adopt(None)
+            lane.kin = []
+        if lane.kind is not None:
+            newest = self._newest.setdefault(lane.kind, deque(maxlen=MAX_KIN))
+            for other in newest:
+                for one, two in ((lane, other), (other, lane)):
+                    if not one.trained and len(one.kin) < MAX_KIN:
+                        one.kin.append((two, 1.0, 0.0))
+            newest.append(lane)
+
+    def _unlink(self, lane: Lane) -> None:
+        """Stop a stream from being anyone's kin."""
+        if lane.kind is None:
+            return
+        self._episodes.kind_sizes[lane.kind] -= 1
+        if lane in (newest := self._newest.setdefault(lane.kind, deque())):
+            newest.remove(lane)
+        if not newest:
+            del self._newest[lane.kind]
+        for other in self._lanes.values():
+            if other.kind == lane.kind:
+                other.kin[:] = [each for each in other.kin if each[0] is not lane]

@@ -1,0 +1,113 @@
+import json
+import sys
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from motekin.anomaly.logs import detect, iso_times
+from motekin.cli import main
+from motekin.readings import Readings, Stream, read_readings
+
+
+def write(path, readings):
+    lines = (f"{datetime.fromtimestamp(t, UTC).isoformat()},{d},{c},{v}" for d, c, t, v in readings)
+    path.write_text("\n".join(["time,device,channel,value", *lines]))
+    return path
+
+
+@pytest.fixture
+def files(tmp_path, history, site):
+    site["n1", "temperature"][30] = 55.5
+    write(tmp_path / "history.csv", history.readings(slice(-1000, None)))
+    return write(tmp_path / "log.csv", site.readings(slice(100))), "--train", tmp_path / "history.csv"
+
+
+@pytest.fixture
+def motekin(monkeypatch, capsys):
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["motekin", "detect", *map(str, args)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("method", ["default", "robust"])
+def test_json_lists_each_flagged_reading_and_its_episode(motekin, files, method):
+    code, out, _ = motekin(*files, "--method", method, "--json")
+    (anomaly,), (episode,) = json.loads(out)["anomalies"], json.loads(out)["episodes"]
+    assert code == 0 and anomaly.pop("score") > 1
+    stream, time = {"device": "n1", "channel": "temperature"}, "2027-01-19T01:00:07Z"
+    assert anomaly == stream | {"time": time, "value": 55.5, "name": "spike", "episode": 1}
+    assert (episode["id"], episode["start"], episode["open"], episode["streams"]) == (1, time, False, [stream])
+
+
+def test_the_table_and_the_report(motekin, files, tmp_path):
+    files[0].write_text(files[0].read_text().replace("n1", "<img src=x>"))
+    code, out, err = motekin(*files, "--report", tmp_path / "report.html")
+    assert code == 0 and "spike" in out and "Readings: 2,400. Flagged: 1. Episodes: 1." in out
+    assert "robust detector judged <img src=x>/humidity" in err
+    page = (tmp_path / "report.html").read_text()
+    assert "55.5" in page and "&lt;img src=x&gt;/temperature" in page and "<img src=x>" not in page
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["--method", "magic"], "--method"),
+        (["--method", "paper"], "--train"),
+        (["--train", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_a_mistake_exits_2(motekin, files, args, cause):
+    code, out, err = motekin(files[0], *args)
+    assert (code, out) == (2, "") and cause in err
+
+
+def test_a_few_labels_make_kin_of_channels_whatever_their_names(history, site, tmp_path):
+    def renamed(each):
+        return Readings([replace(s, device=s.device + s.channel[0], channel="value") for s in each.streams()], [])
+
+    labels = tmp_path / "labels.csv"
+    rows = [f"n{node}{kind[0]},value,{kind}" for node in (0, 4) for kind in ("Humidity", "light", "temperature")]
+    labels.write_text("\n".join(["device,channel,quantity", *rows]))
+    site["n2", "temperature"][300:460] += 0.05 * np.arange(160)
+    found = detect(renamed(site), renamed(history), labels)
+    assert found.kinds["n2t", "value"] == "temperature" and found.kinds["n7h", "value"] == "humidity"
+    assert [(each.name, each.streams) for each in found.episodes] == [("drift", (("n2t", "value"),))]
+
+
+def test_the_history_leads_in_and_its_own_faults_are_not_listed(history, site):
+    history["n3", "humidity"][-4] -= 40
+    site["n1", "temperature"][0] += 9
+    site["n2", "temperature"][-40:] = 20
+    found = detect(Readings(site.streams(), []), Readings(history.streams(), []))
+    assert [(each.id, each.name, each.state) for each in found.episodes] == [
+        (1, "spike", "closed"),
+        (2, "stuck", "updated"),
+    ]
+
+
+def test_times_keep_their_fraction():
+    assert iso_times([0, 60.25]) == ["1970-01-01T00:00:00Z", "1970-01-01T00:01:00.25Z"]
+
+
+def test_real_steam_is_caught_within_two_readings(shared, tmp_path):
+    import polars as pl
+
+    table = pl.read_csv(shared / "data/suthaharan/suthaharan.csv.gz", try_parse_dates=True)
+    table = table.filter(pl.col("device").str.starts_with("multihop"))
+    table.drop("label").write_csv(tmp_path / "steam.csv")
+    streams = read_readings(tmp_path / "steam.csv").streams
+    parts = [
+        Readings([Stream(*s.key, s.times_s[rows], s.values[rows]) for s in streams], [])
+        for rows in (slice(1440, None), slice(1440))
+    ]
+    flagged = {(each.device, each.time_s) for each in detect(*parts).anomalies}
+    onsets = table.filter(pl.col("label") == 1).group_by("device").agg(pl.col("time").min().dt.epoch("s")).rows()
+    assert len(onsets) == 2
+    for device, time_s in onsets:
+        assert flagged & {(device, time_s), (device, time_s + 5)}
