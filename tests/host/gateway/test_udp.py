@@ -156,7 +156,8 @@ def test_the_socket_is_served_and_frames_keep_their_times_while_the_core_is_busy
 def test_a_saved_frame_is_acknowledged_in_a_beacon_timed_to_the_unix_clock(tmp_path):
     site = load_site(make_site(tmp_path))
     with closing(UdpRadio(site.radio(), port=0)) as radio, Forwarder(radio.port, 2**32 - 10**6) as forwarder:
-        beacon_ms = radio.now_ms() + 2500
+        # A long lead, so that a busy test machine cannot make the beacon late.
+        radio.lead_ms, beacon_ms = 5000, radio.now_ms() + 7500
         radio.system_offset_ms = lambda: 1000 * EPOCH_S - beacon_ms
         gateway = Gateway("north", site, Settings(), Store(tmp_path / "data"), radio)
         saved, unsaved = (readings_frame(site, node, 1, EPOCH_S - 60, [[1, 2]]) for node in (0, 1))
@@ -165,7 +166,7 @@ def test_a_saved_frame_is_acknowledged_in_a_beacon_timed_to_the_unix_clock(tmp_p
         serve_until(radio, gateway, lambda: gateway.hub.counts["accepted"])
         assert gateway.save()
         forwarder.hear(unsaved)
-        serve_until(radio, gateway, lambda: radio.counts["sent"] or gateway.journal.counts["too_late_to_send"])
+        serve_until(radio, gateway, lambda: radio.counts["sent"])
         txpk = forwarder.downlink()
     assert gateway.hub.counts["accepted"] == 2
     assert txpk["tmst"] == pytest.approx((1000 * beacon_ms - forwarder.zero_us) % 2**32, abs=101_000)
