@@ -107,12 +107,14 @@ def _wiring(request: Request, known: Node | None) -> Wiring:
 
 
 def _channels(request: Request, wiring: Wiring, known: Node | None) -> list[Channel]:
-    """A label given now comes first, then the site's, which `motekin label` may have set, then the sensors file's."""
-    before = {channel.name: channel for channel in known.channels} if known else {}
+    """The newest word wins: --label, then a change to the sensors file, then the site's, from `motekin label`."""
+    before = {channel.name: channel.model_dump() for channel in known.channels} if known else {}
+    stated = {sensor.get("name"): sensor for sensor in known.wiring.get("sensors", [])} if known else {}
     channels = []
     for sensor in wiring.sensors:
-        old = before.get(sensor.name, sensor)
-        channels.append(Channel(name=sensor.name, label=old.label or sensor.label, unit=sensor.unit or old.unit))
+        given = sensor.model_dump(include={"name", "label", "unit"}, exclude_none=True)
+        news = {key: value for key, value in given.items() if value != stated.get(sensor.name, {}).get(key)}
+        channels.append(Channel(**(before[sensor.name] | news if sensor.name in before else given)))
     for name, label in request.labels.items():
         at = find_channel(channels, name)
         channels[at] = validated(Channel, channels[at].model_dump() | {"label": label}, "--label")
@@ -245,10 +247,11 @@ def _agree(board: Connection, facts: Facts, known: Node | None, found: Found, ke
         questions.append(f"{known.name} is another board, which will be locked out. Replace it with this one?")
     if found.node and not same:
         questions.append(f"This board is {found.node.name}, which will stop reporting. Go on?")
-    for question in questions:
-        user.confirm(question)
     if questions:
-        board.open()  # its watchdog may have restarted it meanwhile
+        board.restart()  # a person may take longer than its watchdog allows
+        for question in questions:
+            user.confirm(question)
+        board.open()
         if board.facts().chip_id != facts.chip_id:
             raise InputError(f"{board.port} is now another board; run this again")
 

@@ -204,9 +204,8 @@ class Wiring(Strict):
         return any(sensor.type == kind for sensor in self.sensors)
 
     def stored(self) -> dict[str, Any]:
-        """For the site file, whose channels hold the labels and units."""
-        apart = {"sensors": {"__all__": {"label", "unit"}}}
-        return self.model_dump(by_alias=True, exclude_defaults=True, exclude=apart)
+        """For the site file."""
+        return self.model_dump(by_alias=True, exclude_defaults=True)
 
     def config(self, board: Board) -> dict[str, Any]:
         """The entries of config.json that describe the wiring."""

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -85,16 +86,19 @@ def test_flash_label_and_doctor_as_a_user_runs_them(bench):
 
 def test_a_running_node_is_flashed_again_with_a_new_key_and_keeps_its_state_and_queue(bench):
     board = bench.board().plug_in()
-    bench.flash(board, TWO, labels={"air": "temperature"})
+    (bench.folder / "mark.py").write_text("def read():\n    open('sampled', 'w').close()\n    return 1\n")
+    bench.flash(board, TWO + '[[sensors]]\nname = "m"\ntype = "driver"\nfile = "mark.py"', labels={"air": "light"})
+    (board.root / "sampled").unlink()
     first, birth = config(board), state.load(data(board))["birth"]
     queue_batch(board, 77)
     queued = (board.root / "data/q1.0").read_bytes()
     board.runs_main = True
     board.restart()
-    while not state.load(data(board)) or not state.load(data(board))["counter"]:
-        assert board.running
+    while not (board.root / "sampled").exists():
+        assert board.running and not (board.root / "crash.txt").exists()
+        time.sleep(0.05)
     board.runs_main = False
-    result = bench.flash(board, **{"board": None})
+    result = bench.flash(board, board=None)
     assert result.written == ["config.json", "main.py"] and bench.asked == []
     assert config(board) | {"node_key": first["node_key"]} == first | {"generation": 2} != config(board)
     assert state.load(data(board))["birth"] == birth and (board.root / "data/q1.0").read_bytes().startswith(queued)
@@ -194,7 +198,7 @@ def test_a_board_that_hears_only_after_a_reset_is_reached(bench, monkeypatch):
 def test_the_wrong_board_is_refused_before_anything_is_written(bench):
     board = bench.board("heltec-v2").plug_in()
     with pytest.raises(InputError, match="is an ESP32, but a Heltec WiFi LoRa 32 V3 has an esp32s3"):
-        bench.flash(board, TWO, **{"board": "heltec-v3"})
+        bench.flash(board, TWO, board="heltec-v3")
     with pytest.raises(InputError, match="MICROPY_VFS_LFS2=1"):
         bench.flash(bench.board("nucleo-f411re", no_littlefs=True).plug_in(), TWO)
     assert list(board.root.iterdir()) == load_site(bench.site).nodes == []

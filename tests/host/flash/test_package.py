@@ -9,14 +9,15 @@ from imitated import HARDWARE, ROOT, STAND_IN, modbus_sensors
 from motekin.errors import InputError
 from motekin.flash import package, provision
 from motekin.flash.boards import load_board, profile_paths
+from motekin.flash.labels import set_label
 from motekin.flash.wiring import load_wiring
 from motekin.site import edit_site
 
 ONE = modbus_sensors("a")
 
 
-def rehearse(bench, sensors, name="heltec-v3", **options):
-    return provision.rehearse(bench.request(bench.board(), sensors, board=name, **options))
+def rehearse(bench, sensors, board="heltec-v3", **options):
+    return provision.rehearse(bench.request(bench.board(), sensors, board=board, **options))
 
 
 def test_the_largest_node_package_is_within_40000_bytes(bench):
@@ -102,3 +103,15 @@ def test_an_sx126x_driver_that_passes_corrupt_frames_is_refused(tmp_path):
     (tmp_path / "lora-sx126x/manifest.py").write_text('metadata(version="0.1.5")')
     with pytest.raises(InputError, match=r"version 0\.1\.5 has known faults"):
         package.driver_files(load_board("heltec-v3", tmp_path), tmp_path)
+
+
+def test_the_newest_label_wins_when_a_node_is_flashed_again(bench):
+    def label(in_file, **options):
+        return rehearse(bench, f'{ONE}label = "{in_file}"', **options).node.channels[0].label
+
+    first = rehearse(bench, ONE + 'label = "light"').node
+    with edit_site(bench.site) as site:
+        site.add("bed", first.channels).wiring = first.wiring
+    set_label(bench.site, "bed", "a", "humidity", None, None)
+    assert [label("light", name="bed"), label("CO2", name="bed")] == ["humidity", "CO2"]
+    assert label("CO2", name="bed", labels={"a": "pH"}) == "pH"
