@@ -1,5 +1,6 @@
 """Everything that a user can set, checked once for the command, the API and a web form alike."""
 
+from datetime import date
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -30,6 +31,7 @@ class Options(BaseModel):
     cell: float | None = Field(default=None, ge=10, le=1e6, description="A zone's side in metres; by default 250.")
     zones: int | None = Field(default=None, ge=1, le=10**8, description="Cut the area into this many zones instead.")
     area: Area | None = Field(default=None, description="south,west,north,east in degrees.")
+    since: date | None = Field(default=None, description="Use only what was recorded from this day on, UTC.")
     fixed_radius: float = Field(default=0, ge=0, le=1e6, description="Metres that a fixed node covers around it.")
     holdout: float = Field(default=0.3, ge=0, lt=1, description="The share of days to replay on; 0 for no replay.")
     meet_minutes: int = Field(default=15, ge=1, le=10**6, description="How close in time two in one zone must be.")

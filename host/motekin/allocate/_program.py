@@ -51,7 +51,7 @@ class Program:
         stages = [self._cover_links] + [self._links] * (self._links is not self._cover_links)
         for links in stages:
             prices = np.r_[prices, np.zeros(links.shape[0] - len(prices))]
-            steps = min(1500, int(work / len(stages) / (40 + links.nnz / 700 + sum(links.shape) / 120)))
+            steps = min(600, int(work / len(stages) / (40 + links.nnz / 700 + sum(links.shape) / 120)))
             if bound >= reached + 1:
                 value, prices = self._descend(links, prices, reached, steps, effort)
                 bound = min(bound, value)
@@ -77,7 +77,9 @@ class Program:
                 best, best_prices, stalled = value, prices, 0
             elif stalled >= max(5, steps // 60):
                 stride, stalled = stride * 0.6, 0
-            direction += _FRESH * (columns[chosen.nonzero()[0]].sum(axis=0) - direction)
+            # Few columns are chosen, but picking them out pays only in a large matrix.
+            excess = links @ chosen if links.nnz < 200_000 else columns[chosen.nonzero()[0]].sum(axis=0)
+            direction += _FRESH * (excess - direction)
             step = np.where((prices > 0) | (direction > 0), direction, 0)
             length = float(np.square(step).sum())
             if best + _SLACK < reached + 1 or not length or stride < 1e-4 or not effort.seconds_left():

@@ -28,15 +28,18 @@ _LON = ("lon", "longitude", "lng", "long", "lon deg", "gps lon", "location long"
 def read_crowd(paths: Sequence[Path], options: Options, messages: list[str]) -> Crowd:
     if all(map(holds_tracks, paths)):
         users, fixes = read_tracks(paths, messages)
-        return on_grid(paths[0], users, fixes, options, messages)
+        return on_grid(paths[0], users, fixes.where(_recent(paths[0], fixes.time_s, options)), options, messages)
     if len(paths) > 1:
         odd = next(path for path in paths if not holds_tracks(path))
         raise InputError(f"{odd}: give one table, or any number of GPX files and folders")
     table = _read_rows(paths[0], [_USER, _ZONE, _LAT, _LON, TIME_NAMES], messages)
-    users, user = _numbered(table, table.require(*_USER), messages)
+    user_column = table.require(*_USER)
+    time_s = table.times(gaps=True) if table.find(*TIME_NAMES) else np.full(len(table), np.nan)
+    recent = _recent(table.path, time_s, options)
+    table, time_s = table.where(recent), time_s[recent]
+    users, user = _numbered(table, user_column, messages)
     if len(users) > MAX_USERS:
         raise InputError(f"{table.path}: {len(users):,} users, over the limit of {MAX_USERS:,}")
-    time_s = table.times(gaps=True) if table.find(*TIME_NAMES) else np.full(len(table), np.nan)
     gridding = next((name for name in ("cell", "zones", "area") if getattr(options, name)), None)
     if zone_column := _zone_column(table, prefer_positions=bool(gridding)):
         if gridding:
@@ -46,6 +49,15 @@ def read_crowd(paths: Sequence[Path], options: Options, messages: list[str]) -> 
     lat, lon = (table.numbers(table.require(*names), gaps=True) for names in (_LAT, _LON))
     fixes = usable(Fixes(user, lat, lon, time_s), lambda row: f"{table.path}, line {table.lines[row]}", messages)
     return on_grid(table.path, users, fixes, options, messages)
+
+
+def _recent(path: Path, time_s: np.ndarray, options: Options) -> np.ndarray:
+    if options.since is None:
+        return np.ones(len(time_s), bool)
+    recent = time_s >= np.datetime64(options.since, "s").astype(int)
+    if not recent.any():
+        raise InputError(f"--since {options.since}: nothing in {path} has a time that late")
+    return recent
 
 
 def _read_rows(path: Path, expect: Sequence[Sequence[str]], messages: list[str]) -> Table:
@@ -76,7 +88,7 @@ def _numbered(table: Table, column: str, messages: list[str]) -> tuple[list[str]
 
 def on_grid(path: Path, users: list[str], fixes: Fixes, options: Options, messages: list[str]) -> Crowd:
     if not len(fixes.user):
-        raise InputError(f"{path}: no fix has a position other than 0,0")
+        raise InputError(f"{path}: no fix has a position; latitude and longitude are empty or 0,0 throughout")
     area = options.area or main_area(fixes)
     kept = inside(area, fixes.lat, fixes.lon)
     if not kept.all():

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from motekin.allocate._crowd import Crowd
@@ -150,6 +151,14 @@ def _remarks(result: Result) -> list[str]:
     if result.timed_out:
         remarks.append("The time limit cut a search short, so another run may differ; raise --time-limit.")
     trial = result.replay
+    if trial:
+        start = np.datetime64(trial.start.removesuffix("Z"), "m").astype(int)
+        seen = result.crowd.visits.filter(pl.col("minute").fill_null(start) >= start)["user"].unique()
+        if gone := {each.user for each in result.participants} - {result.crowd.users[user] for user in seen}:
+            remarks.append(
+                f"{count(len(gone), 'participant')} not seen since before {trial.start[:10]}, such as {min(gone)!r}, "
+                "may have left; --since plans from recent days only."
+            )
     if trial and not options.must_meet and 2 * trial.meetings_held < trial.meetings_planned:
         remarks.append("Most planned meetings did not happen in the replay; try --must-meet, or a higher --direct.")
     return remarks

@@ -21,6 +21,7 @@ MAX_FILES = 200_000
 MAX_FILE_BYTES = 256 << 20
 MAX_TOTAL_BYTES = 4 << 30
 _SUFFIXES = (".gpx", ".plt")
+_GEOLIFE_LABELS = "labels.txt"  # modes of transport
 _PLT_FIX = re.compile(r'[ "]*-?[0-9]+\.[0-9]')  # no line of the preamble starts with a decimal
 _PLT_DAY_OF_1970 = 25_569  # days count from 30 December 1899
 
@@ -39,7 +40,7 @@ def holds_tracks(path: Path) -> bool:
 def read_tracks(paths: Sequence[Path], messages: list[str]) -> tuple[list[str], Fixes]:
     with ExitStack() as archives:
         try:
-            files = [file for path in paths for file in _list_files(path, archives)]
+            files = [file for path in paths for file in _list_files(path, archives, messages)]
             _check_limits(files, paths[0])
             owners, sources, blocks, total = [], [], [], 0
             for file, owner in zip(files, _owners(files), strict=True):
@@ -70,22 +71,28 @@ def read_tracks(paths: Sequence[Path], messages: list[str]) -> tuple[list[str], 
     return list(number), usable(Fixes(user, lat, lon, time_s), locate, messages)
 
 
-def _list_files(path: Path, archives: ExitStack) -> list[_File]:
+def _list_files(path: Path, archives: ExitStack, messages: list[str]) -> list[_File]:
+    others = []
+
     def is_track(name: PurePosixPath) -> bool:
-        return name.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in name.parts)
+        if any(part.startswith(".") and part != ".." for part in name.parts) or name.name == _GEOLIFE_LABELS:
+            return False
+        if name.suffix.lower() not in _SUFFIXES:
+            others.append(name)
+        return name.suffix.lower() in _SUFFIXES
 
     def on_disk(each: Path) -> _File:
         return _File(str(each), PurePosixPath(each.absolute().as_posix()), each.stat().st_size, each.read_bytes)
 
     if path.is_dir():
-        found = (each for each in sorted(path.rglob("*")) if is_track(PurePosixPath(each.relative_to(path).as_posix())))
-        files = [on_disk(each) for each in found if each.is_file()]
+        found = filter(Path.is_file, sorted(path.rglob("*")))
+        files = [on_disk(each) for each in found if is_track(PurePosixPath(each.relative_to(path).as_posix()))]
     elif path.suffix.lower() == ".zip":
         # Members are read in memory, never past their declared size, and nothing is unpacked.
         archive = archives.enter_context(zipfile.ZipFile(path))
         files = []
         for member in sorted(archive.infolist(), key=lambda member: member.filename):
-            if is_track(name := PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))):
+            if not member.is_dir() and is_track(name := PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))):
                 if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise InputError(f"{path}: {name} is encrypted or compressed unusually; unpack the archive")
                 read = partial(_read_member, archive, member)
@@ -94,6 +101,8 @@ def _list_files(path: Path, archives: ExitStack) -> list[_File]:
         files = [on_disk(path)]
     if not files:
         raise InputError(f"{path}: no .gpx or .plt files in it")
+    if others:
+        messages.append(f"{path}: passed over {count(len(others), 'file')} not .gpx or .plt, such as {others[0]}.")
     return files
 
 

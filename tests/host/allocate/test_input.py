@@ -30,9 +30,10 @@ def test_gpx_users_are_tracks_files_or_folders(tmp_path):
     users, fixes = read_tracks([write(tmp_path / "all.gpx", gpx("bo", "al"))], [])
     assert users == ["al", "bo"]
     assert np.array(fixes).T.tolist() == [[1, 48.5, 11.25, 1_704_067_200], [0, 48.5, 11.25, 1_704_067_200]]
-    for name in ("cy.GPX", "di/mon.gpx", "di/tue.gpx", "._cy.gpx"):
+    for name in ("cy.GPX", "di/mon.gpx", "di/tue.gpx", "._cy.gpx", "ed.fit"):
         write(tmp_path / "crowd" / name, gpx("Morning", "Evening"))
-    users, fixes = read_tracks([tmp_path / "crowd"], [])
+    users, fixes = read_tracks([tmp_path / "crowd"], messages := [])
+    assert "passed over 1 file not .gpx or .plt, such as ed.fit" in messages[0]
     assert users == ["cy", "di"] and fixes.user.tolist() == [0, 0, 1, 1, 1, 1]
 
 

@@ -97,6 +97,14 @@ def test_replay_when_no_participant_turns_up():
     assert run(timed(*FIRST_DAY, "new 2 11:00 z"), budget=3, direct=1).replay.reached == 0
 
 
+def test_users_who_left_are_pointed_out_and_since_forgets_them():
+    text = timed(*FIRST_DAY, "new 2 00:00 z")
+    assert "2 participants not seen since before 2024-05-02" in run(text, budget=2).messages[0]
+    assert heads(run(text, budget=2, since="2024-05-02")) == {"new": None}
+    with pytest.raises(InputError, match="--since 2024-05-03: nothing in"):
+        run(text, budget=2, since="2024-05-03")
+
+
 def test_must_meet_pairs_only_users_seen_together():
     result = run(timed(*FIRST_DAY, "west 1 09:05 b"), budget=3, direct=1, must_meet=True)
     assert set(heads(result)) == {"hub", "west"} and result.upper_bound == 3
