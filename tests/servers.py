@@ -51,9 +51,10 @@ class Mosquitto:
         self.ca_file = None
         self.configure()
 
-    def configure(self, users=None, acl=None, tls=False):
+    def configure(self, users=None, acl=None, tls=False, more=()):
         """Takes effect at the next start. `users` maps names to passwords; `acl` is the text of an ACL file."""
         lines = [f"listener {self.port} 127.0.0.1", f"allow_anonymous {str(not users).lower()}", "set_tcp_nodelay true"]
+        lines += more
         if os.geteuid() == 0:
             lines.append("user root")  # or it would become "mosquitto", who cannot read the test's folder
         if users:
@@ -110,6 +111,10 @@ class Postgres:
     def kill(self):
         """Without a checkpoint, as in a crash."""
         self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
 
     def remove(self):
         self.kill()

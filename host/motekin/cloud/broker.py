@@ -161,10 +161,10 @@ class EmbeddedBroker:
         if earlier := self._clients.get(client):
             earlier.transport.abort()
         self._clients[client] = writer
-        connect.client_id, connect.clean_session_flag = mqtt.new_id(), True
+        packets.timeout_s, packets.limit_bytes = 1.5 * connect.keep_alive or None, _MAX_PACKET_BYTES
+        # With a keep-alive of its own, amqtt would cancel a slow read in the middle of a packet.
+        connect.client_id, connect.clean_session_flag, connect.keep_alive = mqtt.new_id(), True, 0
         packets.packet = io.BytesIO(connect.to_bytes())
-        packets.timeout_s = 1.5 * connect.keep_alive or None
-        packets.limit_bytes = _MAX_PACKET_BYTES
         watcher = asyncio.create_task(self._drop_when_revoked(connect, writer))
         try:
             await self._broker.external_connected(packets, StreamWriterAdapter(writer), "default")

@@ -102,16 +102,18 @@ class Ingest:
                 self._queue_bytes -= batch[-1].size_bytes
             return None if self._stopping else batch
 
-    def _attempt(self, batch: list[_Received]) -> None:
+    def _attempt(self, batch: list[_Received], again: bool = False) -> None:
         try:
             if self._must_greet:
                 self._greet()
             for gateway, confirm in store(batch).items():
                 self.link.publish(*mqtt.encode(gateway, confirm))
         except (OperationalError, InterfaceError) as error:
+            connection.close()
+            if not again:  # a deadlock between workers, or a connection from before the database restarted
+                return self._attempt(batch, again=True)
             log.warning("The database failed, so gateways will have to send %d messages again: %s", len(batch), error)
             self.failed += len(batch)
-            connection.close()
             time.sleep(_UNAVAILABLE_PAUSE_S)
         except Exception:
             if len(batch) > 1:

@@ -7,6 +7,7 @@ recomputed and never added to, so duplicates cannot reach them, and an answer is
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 from django.db import connection
@@ -84,6 +85,9 @@ class Batch:
 
 def store(batch: Batch) -> int:
     """Commits the batch, and returns how many of its readings were new."""
+    # A stream's rows then fall on the same pages, which halves the time. The sort is stable, so the first still wins.
+    batch.plain.sort(key=itemgetter(0))
+    batch.others.sort(key=itemgetter(0))
     with db.writing(_LOCK, shared=True):
         stored = _insert(f"stream_id, {_COLUMNS}", batch.others)
         stored += _insert_arrays(batch.plain) if db.is_postgres() else _insert(_PLAIN_COLUMNS, batch.plain)
@@ -95,11 +99,13 @@ def store(batch: Batch) -> int:
 
 def _insert(columns: str, rows: Sequence[tuple]) -> int:
     """Many rows to a statement, and past Django's cursor, which would rewrite every placeholder."""
+    # With OR IGNORE a statement cannot fail halfway, so SQLite keeps no journal for it.
+    mark, head, tail = ("%s", "INSERT", "ON CONFLICT DO NOTHING") if db.is_postgres() else ("?", "INSERT OR IGNORE", "")
+    marks = f"({','.join([mark] * (columns.count(',') + 1))})"
     stored = 0
-    marks = f"({','.join(['%s' if db.is_postgres() else '?'] * (columns.count(',') + 1))})"
     for first in range(0, len(rows), _ROWS_A_STATEMENT):
         some = rows[first : first + _ROWS_A_STATEMENT]
-        sql = f"INSERT INTO cloud_reading ({columns}) VALUES {','.join([marks] * len(some))} ON CONFLICT DO NOTHING"
+        sql = f"{head} INTO cloud_reading ({columns}) VALUES {','.join([marks] * len(some))} {tail}"
         with connection.wrap_database_errors:
             stored += connection.connection.execute(sql, [*chain.from_iterable(some)]).rowcount
     return stored
@@ -121,7 +127,7 @@ def _lower_watermarks(rows: Sequence[tuple]) -> None:
     earliest_ms = min([row[1] for row in rows])
     marks = dict(db.query("SELECT stream_id, until_ms FROM cloud_watermark WHERE until_ms > %s", [earliest_ms]))
     late = {}
-    for stream, time_ms, *_ in rows if marks else ():
+    for stream, time_ms in map(itemgetter(0, 1), rows if marks else ()):
         if time_ms < marks.get(stream, 0):
             marks[stream] = late[stream] = time_ms - time_ms % HOUR_MS
     for stream, hour_ms in sorted(late.items()):

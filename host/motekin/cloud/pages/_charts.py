@@ -10,6 +10,7 @@ ALARM = "#c62828"
 _MAX_RAW = 3000  # readings; beyond that, aggregates
 _MAX_POINTS = 700
 _MAX_MARKS = 500
+_TICK_FORMATS = [{"dtickrange": [None, 86_399_999], "value": "%H:%M\n%-d %b"}, {"value": "%-d %b\n%Y"}]
 _STEPS_MS = [minutes * 60_000 for minutes in (1, 5, 15, 60, 360, 1440, 7 * 1440, 91 * 1440)]
 
 
@@ -34,9 +35,11 @@ def stream_figure(stream: int, unit: str, tint: str, start_ms: int, end_ms: int)
         traces = [*_band(summaries, tint), _line("reading", [(row.time_ms, row.number) for row in numbers], tint)]
     if flagged:
         traces.append(_marks(flagged))
-        notes += [f"Only the last {_MAX_MARKS} anomalies are marked."] * (len(flagged) == _MAX_MARKS)
-    xaxis = {"type": "date", "range": _dates([start_ms, end_ms])}
-    drawn = figure(traces, y=unit, height=240, xaxis=xaxis, yaxis=yaxis, showlegend=bool(flagged))
+        notes.append("Red rings mark " + (f"the last {_MAX_MARKS} " * (len(flagged) == _MAX_MARKS)) + "anomalies.")
+    xaxis = {"type": "date", "range": _dates([start_ms, end_ms]), "tickangle": 0, "tickformatstops": _TICK_FORMATS}
+    # Fixed margins line a device's charts up under one another.
+    margin = {"l": 56, "r": 16, "t": 6, "b": 38}
+    drawn = figure(traces, y=unit, xaxis=xaxis | {"automargin": False}, yaxis=yaxis, margin=margin, showlegend=False)
     return drawn | {"note": " ".join(notes)}
 
 
@@ -54,9 +57,7 @@ def sparkline(rows: list[series.Row]) -> dict | None:
 def _line(name: str, points: list[tuple], tint: str) -> dict:
     times_ms, values = np.array([point[:2] for point in points]).reshape(-1, 2).T
     trace = line(name, times_ms.astype(np.int64) // 1000, values, _MAX_POINTS, color=tint, width=1.6)
-    return (
-        trace | {"showlegend": False} | ({"mode": "lines+markers", "marker": {"size": 4}} if len(points) < 30 else {})
-    )
+    return trace | ({"mode": "lines+markers", "marker": {"size": 4}} if len(points) < 30 else {})
 
 
 def _band(points: list[tuple], tint: str) -> list[dict]:
@@ -66,7 +67,7 @@ def _band(points: list[tuple], tint: str) -> list[dict]:
     times_ms, _, lows, highs = zip(*points, strict=True)
     outline = {"x": _dates([*times_ms, *times_ms[::-1]]), "y": [*lows, *highs[::-1]]}
     style = {"mode": "none", "fill": "toself", "fillcolor": tint, "opacity": 0.2}
-    return [{"type": "scatter", "hoverinfo": "skip", "showlegend": False} | outline | style]
+    return [{"type": "scatter", "hoverinfo": "skip"} | outline | style]
 
 
 def _states(rows: list[series.Row], tint: str) -> dict:

@@ -60,6 +60,7 @@ def picture(request: HttpRequest, gateway: int) -> JsonResponse:
     links = {places[id]: f"/devices/{device}#stream-{id}" for id, device, *_ in found}
     for trace in drawn["data"]:
         trace["customdata"] = [links.get(place) for place in zip(trace["x"], trace["y"], strict=True)]
+    drawn["layout"]["xaxis"]["automargin"] = drawn["layout"]["yaxis"]["automargin"] = False
     sampled = f"A sample of {len(found):,} streams." if len(found) == kinship.MAX_POINTS else ""
     return JsonResponse(drawn | {"note": sampled if found else "The picture appears once streams have been described."})
 

@@ -21,7 +21,7 @@ _CARDS_A_PAGE = 12
 _SAMPLE = 16  # a typical member is as easily found among this many as among all
 _SPARKLINE_READINGS = 288
 
-NAV = Nav("Review", "review", 30, lambda: Stream.objects.filter(_DOUBTED | _UNKNOWN | _UNSURE).count())
+NAV = Nav("Review", "review", 30, lambda: len(_items()))
 
 
 def review(request: HttpRequest) -> HttpResponse:

@@ -1,0 +1,168 @@
+"""The dashboard in Chromium, on a simulated greenhouse."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import servers
+from motekin import mqtt
+from motekin.mqtt import Reading, Readings
+from motekin_node.sketch import SKETCH_BYTES
+from servers import wait_until
+from sites import T0, Site, fill_greenhouse, run
+
+browser = servers.browser
+expect.set_options(timeout=30_000)
+
+PAGES = ("", "devices/2", "clusters", "review", "alerts")
+MARKUP = "<img src=x id=injected>"
+
+
+@pytest.fixture(scope="module")
+def greenhouse(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("greenhouse")) as site, site.gateway("greenhouse") as gateway:
+        fill_greenhouse(gateway, nodes=5)
+        yield site, gateway
+
+
+@pytest.fixture(scope="module")
+def phone(browser, greenhouse):
+    context = browser.new_context(viewport={"width": 360, "height": 740})
+    context.new_page().goto(greenhouse[0].cloud.sign_in_link())
+    context.pages[0].close()
+    return context
+
+
+@pytest.fixture
+def page(phone):
+    """Fails the test on any error in the browser, such as a request that leaves the server."""
+    page, errors = phone.new_page(), []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", errors.append)
+    yield page
+    page.close()
+    assert errors == []
+
+
+def test_pages_need_a_sign_in_and_a_link_works_once(greenhouse):
+    site, _ = greenhouse
+    for path in (*PAGES, "streams/1/chart", "clusters/1"):
+        answer = site.request("GET", path)
+        assert answer.status == 302 and answer.headers["Location"].startswith("/sign-in"), path
+    link = site.cloud.sign_in_link()
+    first, second = site.request("GET", link), site.request("GET", link)
+    assert (first.status, first.headers["Location"], second.status) == (302, "/", 403)
+    cookies = {"Cookie": "; ".join(cookie.split(";")[0] for cookie in first.headers.get_all("Set-Cookie"))}
+    assert site.request("GET", "review", headers=cookies, token=False).status == 200
+    for path in ("gateways/1/round", "api/gateways/greenhouse/rounds"):  # a cookie alone changes nothing
+        assert site.request("POST", path, headers=cookies, token=False).status == 403
+
+
+def test_signing_in_with_a_password(browser, greenhouse):
+    site, _ = greenhouse
+    assert run("user", "ann", "--data", site.data, stdin="tomato vines 42\n").returncode == 0
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(site.url + "alerts")
+        for password, heading in (("admin", "Motekin"), ("tomato vines 42", "Open alerts")):
+            page.get_by_label("Name").fill("ann")
+            page.get_by_label("Password").fill(password)
+            with page.expect_navigation():
+                page.get_by_role("button", name="Sign in").click()
+            expect(page.locator("h1")).to_have_text(heading)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Sign out").click()
+        assert context.request.get(site.url + "api/devices").status == 401
+        form = {"csrfmiddlewaretoken": page.locator("[name=csrfmiddlewaretoken]").input_value()}
+        statuses = [context.request.post(site.url + "sign-in", form=form).status for _ in range(10)]
+        assert statuses == [200] * 9 + [429]
+
+
+def test_labelling_one_stream_goes_down_and_names_its_kin(page, greenhouse):
+    site, gateway = greenhouse
+    page.goto(site.url + "review")
+    card = page.locator("section", has_text="5 streams of an unknown kind")
+    card.get_by_label("Quantity").fill("light")
+    page.locator("h1").click()
+    with page.expect_response(site.url + "review"):
+        pass  # a refresh, which must leave what was typed
+    card.get_by_label("Unit").fill("lx")
+    gateway.say_online(T0 + 39 * 3600)
+    card.get_by_role("button", name="Label").click()
+    expect(card).to_contain_text("waiting for the gateway")
+
+    id, label = gateway.next_command()
+    assert (label.channel, label.quantity, label.unit) == ("a2", "light", "lx")
+    gateway.send(mqtt.Reply(command=id, state="accepted"))
+    expect(card).to_contain_text("the gateway has it")
+    for name in (f"bench-{number}" for number in range(1, 6)):
+        named = {"quantity": "light", "unit": "lx", "status": "given" if name == label.device else "inferred"}
+        gateway.describe(name, {"name": "a2", "confidence": 0.9, **named}, time_s=T0 + 1, outputs=["vent"])
+    expect(page.locator("#labelled")).to_contain_text("is labelled light. 4 other streams have")
+    expect(card).to_have_count(0)
+
+
+def test_a_device_page(page, greenhouse):
+    site, gateway = greenhouse
+    page.goto(site.url)
+    page.get_by_role("link", name="bench-2").click()
+    temperature = page.locator(".stream").first
+    expect(temperature).to_contain_text("Close to bench-1/a0.")
+    expect(temperature.locator(".point")).to_have_count(6)  # the flagged readings
+    assert page.evaluate("document.querySelector('.plot').data[0].x.length") == 288  # a day, by the gateway's clock
+
+    page.get_by_label("Place").fill("by the door")
+    page.get_by_role("button", name="Save place").click()
+    wait_until(lambda: site.get("api/devices/2")["place"] == "by the door")
+    gateway.say_online(T0 + 39 * 3600)
+    page.get_by_role("button", name="Switch on").click()
+    id, switch = gateway.next_command()
+    assert (switch.device, switch.output, switch.on) == ("bench-2", "vent", True)
+    health = mqtt.DeviceHealth(device="bench-2", time_s=T0 + 40 * 3600, outputs={"vent": True})
+    gateway.send(mqtt.Reply(command=id, state="done"), mqtt.Health(devices=[health]))
+    gateway.send(Readings([Reading("bench-2", "a0", T0 + 39 * 3600, 31.25)]))
+    expect(page.locator("#outputs h3")).to_have_text("vent on")
+    expect(temperature.locator(".value")).to_contain_text("31.25 °C just now")
+
+
+def test_a_mark_in_the_picture_leads_to_its_device(page, greenhouse):
+    page.goto(greenhouse[0].url + "clusters")
+    expect(page.locator(".legendtext", has_text="temperature")).to_have_text("temperature (5)")
+    mark = page.locator(".scatterlayer .point").last
+    mark.hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text("bench-")
+    mark.click(force=True)
+    expect(page).to_have_url(re.compile(r"/devices/\d#stream-\d+"))
+
+
+def test_an_alert_is_acknowledged(page, greenhouse):
+    page.goto(greenhouse[0].url + "alerts?kind=probe-failure")
+    expect(page.locator("nav")).to_contain_text("Alerts1")
+    page.get_by_role("button", name="Seen").click()
+    expect(page.locator(".alerts")).to_contain_text("open for 15 min · seen by admin")
+    expect(page.locator("nav")).not_to_contain_text("Alerts1")
+
+
+def test_every_page_fits_a_phone_and_shows_names_as_text(browser, site, gateway):
+    name = MARKUP + "W" * 150
+    kin = mqtt.Kin(device=name, channel=name, quantity=name, distance=1)
+    channel = {"name": name, "quantity": name, "unit": name, "status": "given", "doubt": name, "why": name}
+    gateway.describe(
+        name, channel | {"nearest": kin, "sketch": bytes(SKETCH_BYTES), "cluster": 0}, place=name, outputs=[name]
+    )
+    readings = [Reading(name, name, T0 + at, 1e20 * at, None if at % 999 else name) for at in range(4000)]
+    event = mqtt.Event(id=name, kind=name, device=name, channel=name, start_s=T0, text=name)
+    gateway.say_online()
+    readings.append(Reading(name, "state", T0, name))
+    gateway.send(Readings(readings[:2000]), Readings(readings[2000:]), mqtt.Events(events=[event]))
+    device = site.streams(gateway)[name, name]["device"]
+    with browser.new_context(viewport={"width": 360, "height": 740}) as context:
+        page = context.new_page()
+        page.goto(site.cloud.sign_in_link())
+        for path in (f"?q={gateway.name}", f"devices/{device}", f"clusters?gateway={gateway.name}", "review", "alerts"):
+            assert page.goto(site.url + path).status == 200
+            expect(page.locator("main")).to_contain_text(MARKUP)
+            expect(page.locator(".plot:not(:has(.scatterlayer .trace))")).to_have_count(0)
+            assert page.locator("#injected").count() == 0
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, path

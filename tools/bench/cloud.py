@@ -1,0 +1,284 @@
+"""Benchmarks the cloud on simulated readings. docs/cloud.md has the figures.
+
+python tools/bench/cloud.py ingest [--postgres]
+python tools/bench/cloud.py pages [--postgres] [--scale 0.1]
+"""
+
+import argparse
+import json
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import psutil
+import psycopg
+from paho.mqtt import client as paho
+
+from motekin import mqtt
+from motekin.cloud.times import iso
+from motekin_node.sketch import SKETCH_BYTES
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests"))
+from servers import Mosquitto, Postgres, wait_until  # noqa: E402
+from sites import T0, Gateway, Site  # noqa: E402
+
+STREAMS_A_GATEWAY = 1000
+PERIOD_S = 300
+QUANTITIES = ("temperature", "humidity", "light", "CO2")
+
+
+def find_program(name):
+    return shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name)
+
+
+def pack(gateway, first, count):
+    """Readings in the order that they were taken, so that no two neighbours belong to one stream."""
+    records = []
+    for at in range(first, first + count):
+        step, stream = divmod(at, STREAMS_A_GATEWAY)
+        time_s, value = T0 + PERIOD_S * step + stream % 60, at * 7919 % 3001 / 100
+        records.append(f'{{"n":"node-{stream // 4}/a{stream % 4}","t":{time_s},"v":{value}}}')
+    return f'[{{"bn":"{gateway}/",{",".join(records)[1:]}]'.encode()
+
+
+def publish(gateway, payload):
+    id = mqtt.new_id()
+    while not gateway.link.publish(f"motekin/{gateway.name}/v1/up/readings/{id}", payload):
+        time.sleep(0.002)
+    return id
+
+
+def cpu_s(*pids):
+    """With their children's, so that PostgreSQL's work counts."""
+    parents = [psutil.Process(pid) for pid in pids]
+    return sum(sum(each.cpu_times()[:4]) for parent in parents for each in (parent, *parent.children()))
+
+
+def bare_loop(port, database, total):
+    """The peer: no checks, no key, no roll-ups and no confirmations, but commits as durable as the cloud's."""
+    if database.startswith("postgresql"):
+        connection, marks = psycopg.connect(database), "%s, %s, %s"
+    else:
+        connection, marks = sqlite3.connect(database), "?, ?, ?"
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+    connection.execute("CREATE TABLE reading (name text, time double precision, value double precision)")
+    stored = 0
+
+    def on_message(_client, _data, message):
+        nonlocal stored
+        rows = [(record["n"], record["t"], record["v"]) for record in json.loads(message.payload)]
+        connection.cursor().executemany(f"INSERT INTO reading VALUES ({marks})", rows)
+        connection.commit()
+        stored += len(rows)
+        if stored == total:
+            print("done", flush=True)
+
+    client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+    client.on_message, client.on_subscribe = on_message, lambda *_: print("ready", flush=True)
+    client.connect("127.0.0.1", port)
+    client.subscribe("motekin/+/v1/up/readings/+", 1)
+    client.loop_forever()
+
+
+def measure(gateway, payloads, pids, wait):
+    """Wall and CPU seconds."""
+    started_s, used_s = time.perf_counter(), cpu_s(*pids)
+    wait({publish(gateway, payload) for payload in payloads})
+    return time.perf_counter() - started_s, cpu_s(*pids) - used_s
+
+
+def time_bare(broker, folder, postgres, payloads, total):
+    database = postgres.new_database() if postgres else str(folder / "bare.sqlite3")
+    line = [sys.executable, __file__, "bare", "--peer", json.dumps([broker.port, database, total])]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as peer, Gateway(broker.url, "north") as gateway:
+        peer.stdout.readline()
+        pids = [peer.pid, *([postgres.pid] if postgres else [])]
+        times_s = measure(gateway, payloads, pids, lambda _: peer.stdout.readline())
+        assert peer.poll() is None, "the bare loop failed"
+        peer.kill()
+    return times_s
+
+
+def time_cloud(broker, folder, postgres, payloads, total):
+    options = ["--broker", broker.url if broker else "embedded"]
+    options += ["--database", postgres.new_database()] if postgres else []
+    with Site(folder, options) as site, Gateway(broker.url, "north") if broker else site.gateway("north") as gateway:
+        known = [mqtt.Reading(f"node-{at // 4}", f"a{at % 4}", T0 - 1, 0.0) for at in range(STREAMS_A_GATEWAY)]
+        gateway.send(mqtt.Readings(known))
+        pids = [site.cloud.process.pid, *([postgres.pid] if postgres else [])]
+        times_s = measure(gateway, payloads, pids, lambda ids: wait_until(lambda: len(gateway.stored) > len(ids), 600))
+        assert site.metric("readings_total") == total + len(known)
+    return times_s
+
+
+def ingest(folder, postgres, scale):
+    broker = Mosquitto(find_program, folder)
+    broker.restart(more=["max_queued_messages 0"])
+    print("Readings a second by the clock, and in brackets per CPU second of receiver and database; the best of 3")
+    print(f"{'a pack':>6} {'bare loop':>20} {'cloud':>20} {'ratio':>14} {'cloud, embedded broker':>24}")
+    try:
+        for size, messages in ((10, 3000), (100, 2000), (1000, 400)):
+            messages = int(messages * scale)
+            payloads, total = [pack("north", at * size, size) for at in range(messages)], size * messages
+            runs = [
+                [run(via, Path(tempfile.mkdtemp(dir=folder)), postgres, payloads, total) for run, via in rivals]
+                for rivals in [((time_bare, broker), (time_cloud, broker), (time_cloud, None))] * 3
+            ]
+            bare, cloud, embedded = total / np.min(runs, axis=0)
+            cells = [f"{wall:,.0f} ({cpu:,.0f})" for wall, cpu in (bare, cloud, embedded)]
+            ratio = "{:.2f} ({:.2f})".format(*cloud / bare)
+            print(f"{size:>6} {cells[0]:>20} {cells[1]:>20} {ratio:>14} {cells[2]:>24}", flush=True)
+    finally:
+        broker.kill()
+
+
+def describe(gateway, rng):
+    kinds = [rng.randbytes(SKETCH_BYTES) for _ in QUANTITIES]
+
+    def channel(node, number):
+        sketch = bytes(min(255, byte + rng.randrange(4)) for byte in kinds[number])
+        fields = {"name": f"a{number}", "sketch": sketch, "cluster": node // 25 * 4 + number, "why": "Simulated."}
+        if number != 2 or node >= 100:
+            kin = mqtt.Kin(device="node-0", channel=f"a{number}", quantity=QUANTITIES[number], distance=200)
+            fields |= {
+                "quantity": kin.quantity,
+                "status": "inferred",
+                "confidence": rng.uniform(0.57, 1),
+                "nearest": kin,
+            }
+        return mqtt.ChannelDescription(**fields, weights={"level": 2, "shape": 1})
+
+    nodes = range(STREAMS_A_GATEWAY // 4)
+    devices = [
+        mqtt.DeviceDescription(device=f"node-{node}", time_s=T0, channels=[channel(node, at) for at in range(4)])
+        for node in nodes
+    ]
+    events = [
+        mqtt.Event(
+            id=str(at), kind="anomaly", device=f"node-{at // 4}", start_s=T0 + at, end_s=(at % 50 and T0 + 999) or None
+        )
+        for at in range(1000)
+    ]
+    gateway.send(mqtt.Descriptions(devices=devices), mqtt.Events(events=events))
+
+
+def fill(site, gateways):
+    """Through the broker. The first stream also gets a year of readings a minute, one in 1,000 of them flagged."""
+    rng = random.Random(0)
+    for number in range(gateways):
+        with site.gateway(f"gateway-{number}") as gateway:
+            describe(gateway, rng)
+            sent = len(gateway.stored)
+            for first in range(0, 1000 * STREAMS_A_GATEWAY, 5000):
+                publish(gateway, pack(gateway.name, first, 5000))
+                sent += 1
+                wait_until(lambda: len(gateway.stored) > sent - 40, 600)  # noqa: B023
+            for day in range(365 if number == 0 else 0):
+                minutes = range(1440 * day + 1, 1440 * day + 1441)
+                year = [
+                    mqtt.Reading("node-0", "a0", T0 - 60 * at, at % 97 / 4, None if at % 1000 else "spike")
+                    for at in minutes
+                ]
+                gateway.post(mqtt.Readings(year))
+                sent += 1
+            gateway.say_online(T0 + 1000 * PERIOD_S)
+            wait_until(lambda: len(gateway.stored) == sent, 600)  # noqa: B023
+
+
+def addresses(site, rng, streams):
+    """Each makes a new address every time, so that no cache flatters it."""
+    year = f"start={iso(T0 - 365 * 86400)}"
+    thing_ids = [thing["id"] for thing in site.get("things?limit=200")]
+
+    def stream():
+        return rng.randint(1, streams)
+
+    def device():
+        return rng.randint(1, streams // 4)
+
+    return {
+        "overview": lambda: f"?page={rng.randint(1, 50)}",
+        "overview, filtered": lambda: f"?q=node-{rng.randint(1, 99)}",
+        "device": lambda: f"devices/{device()}",
+        "chart": lambda: f"streams/{stream()}/chart?span=604800",
+        "chart, a year by the minute": lambda: "streams/1/chart?span=31536000",
+        "chart, 30 days by the minute": lambda: "streams/1/chart?span=2592000",
+        "clusters": lambda: f"clusters?gateway=gateway-{rng.randrange(streams // 1000)}",
+        "cluster picture": lambda: f"clusters/{rng.randint(1, streams // 1000)}",
+        "review": lambda: f"review?page={rng.randint(1, 4)}",
+        "alerts": lambda: "alerts",
+        "alerts, ended": lambda: f"alerts?show=ended&page={rng.randint(1, 190)}",
+        "api devices, 500": lambda: "api/devices?limit=500",
+        "api streams, 500": lambda: f"api/streams?limit=500&gateway=gateway-{rng.randrange(streams // 1000)}",
+        "api streams of a quantity": lambda: f"api/streams?quantity={rng.choice(QUANTITIES)}",
+        "api value": lambda: f"api/streams/{stream()}/value",
+        "api readings, 1,000": lambda: f"api/streams/{stream()}/readings",
+        "api readings, 10,000": lambda: f"api/streams/1/readings?limit=10000&{year}",
+        "api flagged readings of a year": lambda: "api/streams/1/readings?flagged=true",
+        "api aggregates": lambda: f"api/streams/{stream()}/aggregates",
+        "api aggregates, a year by day": lambda: f"api/streams/1/aggregates?every=1d&{year}",
+        "api aggregates, 2,000 of 15m": lambda: "api/streams/1/aggregates?every=15m",
+        "api CSV of a device": lambda: f"api/readings.csv?device={max(2, device())}",
+        "api alerts, 500": lambda: "api/alerts?limit=500",
+        "api gateways": lambda: "api/gateways",
+        "api label history": lambda: "api/label-history",
+        "things, a full page": lambda: f"things?limit=1000&offset={device() // 2}",
+        "one thing": lambda: f"things/{rng.choice(thing_ids)}",
+        "metrics": lambda: "metrics",
+        "health": lambda: "health",
+    }
+
+
+def pages(folder, postgres, scale):
+    gateways = max(1, round(10 * scale))
+    with Site(folder / "cloud", ["--database", postgres.new_database()] if postgres else []) as site:
+        pids, started_s = [site.cloud.process.pid, *([postgres.pid] if postgres else [])], time.perf_counter()
+        fill(site, gateways)
+        print(f"{site.metric('readings_total'):,.0f} readings in {time.perf_counter() - started_s:.0f} s", flush=True)
+        busy_s = 1
+        while busy_s > 0.8:  # until roll-ups and layouts have caught up
+            used_s = cpu_s(*pids)
+            time.sleep(16)
+            busy_s = cpu_s(*pids) - used_s - 0.3 * bool(postgres)
+        cookies = site.request("GET", site.cloud.sign_in_link()).headers.get_all("Set-Cookie")
+        headers = {"Cookie": "; ".join(cookie.split(";")[0] for cookie in cookies), "Accept-Encoding": "gzip"}
+        print(f"{'ms, of 40 requests':32} {'median':>7} {'95th':>7} {'CPU':>7}")
+        for name, address in addresses(site, random.Random(0), gateways * STREAMS_A_GATEWAY).items():
+            times_ms, used_s = [], cpu_s(*pids)
+            for _ in range(40):
+                started_s = time.perf_counter()
+                assert site.request("GET", address(), headers=headers).status == 200, name
+                times_ms.append(1000 * (time.perf_counter() - started_s))
+            median, high = np.percentile(times_ms, [50, 95])
+            print(f"{name:32} {median:7.0f} {high:7.0f} {25 * (cpu_s(*pids) - used_s):7.0f}", flush=True)
+        memory = psutil.Process(pids[0]).memory_info()
+        print(f"The server's own memory: {(memory.rss - memory.shared) / 1e6:.0f} MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["ingest", "pages", "bare"])
+    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--peer", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.what == "bare":
+        return bare_loop(*options.peer)
+    with ExitStack() as stack:
+        postgres = Postgres(find_program).start() if options.postgres else None
+        if postgres:
+            stack.callback(postgres.remove)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        {"ingest": ingest, "pages": pages}[options.what](folder, postgres, options.scale)
+
+
+if __name__ == "__main__":
+    main()
