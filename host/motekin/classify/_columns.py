@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -69,7 +70,7 @@ def read_labels(table: Table, column: str) -> tuple[tuple[str, ...], np.ndarray,
     cells = table.text(column, gaps=True)
     spellings: dict[str, list[str]] = {}
     for text, _ in Counter(cells.drop_nulls().to_list()).most_common():
-        spellings.setdefault(" ".join(text.casefold().split()), []).append(text)
+        spellings.setdefault(" ".join(normalize("NFKC", text).casefold().split()), []).append(text)
     families = [spellings[key] for key in sorted(spellings)]
     places = {text: place for place, family in enumerate(families) for text in family}
     labels = np.array([places.get(text, -1) for text in cells.to_list()], int)

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from motekin.classify._folds import make_folds, sample
-from motekin.classify._kernels import ALL, Kernel, gram, gram_stack
+from motekin.classify._kernels import ALL, Kernel, diagonal, gram, gram_stack
 from motekin.classify._machine import Machine, couple, pairs
 from motekin.classify._methods import Family, Method
 from motekin.classify._scaling import Scaling, fit_scaling
 from motekin.classify._simplemkl import Weights, simplemkl
-from motekin.classify._svm import solve
+from motekin.classify._svm import project, solve, solve_whole
 from motekin.errors import InputError
 
 Progress = Callable[[str, int, int], None]
@@ -68,21 +69,22 @@ def choose(
     rng = np.random.default_rng(seed)
     taken = sample(labels, _SAMPLE_ROWS, rng)
     rows, labels, classes = rows[taken], labels[taken], labels.max() + 1
-    folds = make_folds(labels, None if groups is None else groups[taken], method.folds, rng)
-    landmarks = _landmarks(labels, _SEARCH_RANK * method.folds // (method.folds - 1), rng)
+    count = method.folds if len(method.families) * len(method.costs) > 1 else 2  # a lone one needs only its sharpness
+    folds = make_folds(labels, None if groups is None else groups[taken], count, rng)
+    landmarks = _landmarks(labels, _SEARCH_RANK * max(3, count) // max(2, count - 1), rng)
     candidates = []
     for done, family in enumerate(method.families):
         progress("Choosing kernels", done, len(method.families))
         scaled = _filled(fit_scaling(family.scaling, rows)(rows))
         kernels = family.kernels(scaled, sensors)
-        cross = gram(kernels, _even(kernels), sensors, scaled, scaled[landmarks])
+        cross = np.ascontiguousarray(gram(kernels, _even(kernels), sensors, scaled, scaled[landmarks]))
         decisions = np.zeros((len(method.costs), len(rows), len(pairs(classes))))
         for fold in np.unique(folds):
             held = folds == fold
             decisions[:, held] = _held_out(cross, landmarks, labels, held, method.costs)
         for cost, each in zip(method.costs, decisions, strict=True):
-            candidates.append(Candidate(family, cost, *_score(each, labels, method.vote)))
-    return sorted(candidates, key=lambda c: (-c.accuracy, c.loss) if method.vote else (c.loss,))
+            candidates.append(Candidate(family, cost, *_score(each, labels, method.textbook)))
+    return sorted(candidates, key=lambda c: (-c.accuracy, c.loss) if method.textbook else (c.loss,))
 
 
 def weigh(
@@ -105,14 +107,16 @@ def weigh(
         if len(kernels) * len(labels) ** 2 > _EXACT_CELLS:
             raise InputError(f"{len(kernels)} whole kernels on {len(labels):,} rows need over 2 GB; give a rank")
     else:
-        cells = len(kernels) * len(labels) * len(_landmarks(labels, _SEARCH_RANK, rng))
+        rank = _SEARCH_RANK // 3 if method.textbook else _SEARCH_RANK  # the mended diagonal makes up for it
+        cells = len(kernels) * len(labels) * len(_landmarks(labels, rank, rng))
         shrink = min(1.0, (_STACK_CELLS / cells) ** 0.5)
         taken = sample(labels, int(shrink * len(labels)), rng)
         scaled, labels = scaled[taken], labels[taken]
-        landmarks = _landmarks(labels, int(shrink * _SEARCH_RANK), rng)
+        landmarks = _landmarks(labels, int(shrink * rank), rng)
     stack = gram_stack(kernels, sensors, scaled, scaled[landmarks])
     rounding = method.rounding if exact else _SEARCH_ROUNDING
-    objective = _PairwiseObjective(stack, landmarks, labels, chosen.cost, rounding)
+    diagonals = np.array([diagonal(k, sensors, scaled) for k in kernels]) if method.textbook and not exact else None
+    objective = _PairwiseObjective(stack, diagonals, landmarks, labels, chosen.cost, rounding)
     weights = simplemkl(objective, _even(kernels), max_solves=500 if exact else 40)
     return Recipe(method, chosen, scaling, sensors, kernels, weights)
 
@@ -158,32 +162,56 @@ def fit(
         biases,
         classes,
         recipe.chosen.sharpness,
-        recipe.method.vote,
+        recipe.method.textbook,
     )
 
 
 class _PairwiseObjective:
-    """The sum of all pairs' SVM optima as a function of the kernels' weights, with its gradient."""
+    """The sum of all pairs' SVM optima as a function of the kernels' weights, with its gradient.
 
-    def __init__(self, stack: np.ndarray, landmarks: np.ndarray, labels: np.ndarray, cost: float, rounding: float):
-        self._stack, self._shape = stack.reshape(len(stack), -1), stack.shape[1:]
-        self._cost, self._rounding = cost, rounding
+    With the kernels' `diagonals`, what the landmarks miss of each row is put back on the diagonal. That is nearly all
+    that a narrow kernel has, so the weights then come close to those of exact MKL.
+    """
+
+    def __init__(
+        self,
+        stack: np.ndarray,
+        diagonals: np.ndarray | None,
+        landmarks: np.ndarray,
+        labels: np.ndarray,
+        cost: float,
+        rounding: float,
+    ):
+        self._stack, self._columns = stack.reshape(len(stack), -1), len(landmarks)
+        self._diagonals, self._cost, self._rounding = diagonals, cost, rounding
         everyone = np.ones(len(labels), bool)
         self._problems = [_pair_problem(labels, landmarks, everyone, pair) for pair in pairs(labels.max() + 1)]
         self._starts: list[np.ndarray | None] = [None] * len(self._problems)
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        cross = (weights.astype(np.float32) @ self._stack).reshape(self._shape)
-        total, slopes = 0.0, np.zeros(self._shape, np.float32)  # slopes: of the total, by each cell of `cross`
+        cross = np.zeros(self._stack.shape[1], np.float32)
+        for kernel in np.flatnonzero(weights):
+            cross = blas.saxpy(self._stack[kernel], cross, a=weights[kernel])
+        total, slopes = 0.0, np.zeros_like(cross)  # slopes: of the total, by each cell of `cross`
+        gradient = np.zeros(len(weights))
         for index, (rows, columns, own, signs) in enumerate(self._problems):
-            cells = np.ix_(rows, columns)
-            solution = solve(cross[cells], own, signs, self._cost, self._rounding, self._starts[index])
-            self._starts[index] = solution.beta
+            cells = rows[:, None] * self._columns + columns
+            block, missed = cross.take(cells), np.zeros(len(rows))
+            if self._diagonals is not None:
+                blends = project(block, own)
+                missed = np.maximum(weights @ self._diagonals[:, rows] - np.einsum("ij,ij->i", blends, block), 0)
+            solution = solve(block, own, signs, self._cost, self._rounding, self._starts[index], missed)
+            self._starts[index], beta = solution.beta, solution.beta[:-1]
             total += solution.objective
-            by_row = -solution.alpha
-            by_row[own] += solution.beta[:-1] / 2
-            slopes[cells] += np.outer(by_row, solution.beta[:-1])
-        return total, (self._stack @ slopes.ravel()).astype(float)
+            slope = np.outer(-solution.alpha, beta)
+            slope[own] += np.outer(beta, beta) / 2
+            if self._diagonals is not None:
+                pressed = blends * solution.alpha[:, None] ** 2
+                slope += pressed
+                slope[own] -= blends.T @ pressed / 2
+                gradient -= self._diagonals[:, rows] @ solution.alpha**2 / 2
+            np.add.at(slopes, cells.ravel(), slope.astype(np.float32).ravel())
+        return total, gradient + self._stack @ slopes
 
 
 def _fit_pair(
@@ -197,6 +225,8 @@ def _fit_pair(
     each = len(signs) if len(signs) <= rank else min(rank, _SEARCH_RANK) // 2
     landmarks = np.sort(np.concatenate([np.flatnonzero(signs == sign)[:each] for sign in (1, -1)]))
     cross, start = kernel(landmarks), None
+    if recipe.method.textbook and len(landmarks) == len(signs):
+        return landmarks, solve_whole(cross, signs, costs)
     if len(landmarks) < min(rank, len(signs)):
         rough = solve(cross, landmarks, signs, costs, _SEARCH_ROUNDING)
         others = np.setdiff1d(np.arange(len(signs)), landmarks)
@@ -220,10 +250,11 @@ def _held_out(
             decisions[:, :, index] = _walkover(counts[first], counts[second])
             continue
         rows, columns, own, signs = _pair_problem(labels, landmarks, ~held, (first, second))
-        block, beta = cross[np.ix_(rows, columns)], None
+        block, beta = cross[rows].take(columns, axis=1), None
+        asked = tested.take(columns, axis=1).astype(float)
         for place, cost in enumerate(costs):
             beta = solve(block, own, signs, cost, _SEARCH_ROUNDING, beta).beta
-            decisions[place, :, index] = tested[:, columns] @ beta[:-1] + beta[-1]
+            decisions[place, :, index] = asked @ beta[:-1] + beta[-1]
     return decisions
 
 

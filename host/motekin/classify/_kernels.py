@@ -60,6 +60,12 @@ def gram_stack(kernels: Sequence[Kernel], sensors: np.ndarray, a: np.ndarray, b:
     return stack
 
 
+def diagonal(kernel: Kernel, sensors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The kernel between each row and itself."""
+    seen = rows if kernel.sensor == ALL else rows[:, sensors == kernel.sensor]
+    return kernel.gain * _apply(kernel, np.square(seen).sum(axis=1) * (kernel.kind == "polynomial"))
+
+
 def _blocks(
     kernels: Sequence[Kernel], sensors: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> Iterator[tuple[slice, int, np.ndarray]]:

@@ -1,10 +1,10 @@
 """What each method may choose from. Cross-validation does the choosing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motekin.classify._kernels import ALL, Kernel, measure
+from motekin.classify._kernels import ALL, Kernel, diagonal, measure
 from motekin.errors import InputError
 
 
@@ -32,8 +32,8 @@ class Family:
             seen = slice(None) if sensor == ALL else sensors == sensor
             for kind, sizes in self._sizes():
                 if kind == "polynomial" and sizes:
-                    diagonal = np.square(scaled[:, seen], dtype=float).sum(axis=1) + 1
-                    kernels += [Kernel(kind, size, sensor, float(1 / np.mean(diagonal**size))) for size in sizes]
+                    plain = [Kernel(kind, size, sensor) for size in sizes]
+                    kernels += [replace(k, gain=1 / float(diagonal(k, sensors, scaled).mean())) for k in plain]
                 elif sizes:
                     unit = _mean_distance(kind, some[:, seen]) if self.relative else 1.0
                     kernels += [Kernel(kind, size * unit, sensor) for size in sizes]
@@ -48,8 +48,14 @@ class Method:
     families: tuple[Family, ...]
     costs: tuple[float, ...]  # values of C, ascending
     folds: int
-    rounding: float  # of the hinge
-    vote: bool  # whether pairs vote, or their probabilities are coupled
+    # Whether to stay as near the textbook as low rank allows: a sharp hinge, pairs that vote, the best accuracy wins,
+    # and weights that credit a narrow kernel for what it can memorise. Otherwise the hinge is rounded, probabilities
+    # are coupled and scored, and a kernel is credited only for what landmarks carry over to other rows.
+    textbook: bool
+
+    @property
+    def rounding(self) -> float:
+        return 0.01 if self.textbook else 1.0
 
 
 def _mean_distance(kind: str, rows: np.ndarray) -> float:
@@ -76,10 +82,10 @@ _DEFAULT = (
 )
 
 METHODS = {
-    "imkl": Method(_DEFAULT, (0.3, 1.0, 3.0, 10.0, 30.0), folds=3, rounding=1.0, vote=False),
-    "paper": Method(_PAPER, (100.0,), folds=10, rounding=0.01, vote=True),
-    "mkl": Method((_CUSTOMARY,), (100.0,), folds=3, rounding=0.01, vote=True),
-    "svm": Method(_SINGLE, (1.0, 10.0, 100.0), folds=3, rounding=0.01, vote=True),
+    "imkl": Method(_DEFAULT, (0.3, 1.0, 3.0, 10.0, 30.0), folds=3, textbook=False),
+    "paper": Method(_PAPER, (100.0,), folds=10, textbook=True),
+    "mkl": Method((_CUSTOMARY,), (100.0,), folds=3, textbook=True),
+    "svm": Method(_SINGLE, (1.0, 10.0, 100.0), folds=3, textbook=True),
 }
 
 

@@ -8,7 +8,7 @@ second derivative; as the width goes to 0, so does the difference from the hinge
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import LinAlgError, blas, cho_factor, cho_solve
+from scipy.linalg import blas, lapack
 
 _JITTER = 1e-4  # above the float32 rounding of a kernel matrix's eigenvalues
 _MAX_STEPS = 60
@@ -30,8 +30,12 @@ def solve(
     costs: np.ndarray | float,
     rounding: float,
     start: np.ndarray | None = None,
+    unexplained: np.ndarray | float = 0.0,
 ) -> Solution:
-    """`cross` is the kernel between all rows and the rows `landmarks`; `costs` is C, for all rows or for each."""
+    """`cross` is the kernel between all rows and the rows `landmarks`; `costs` is C, for all rows or for each.
+
+    `unexplained` is added to the low-rank kernel's diagonal, which comes to the same as rounding that row's hinge more.
+    """
     rank = len(landmarks)
     design = np.empty((len(signs), rank + 1))
     design[:, :rank], design[:, rank] = cross, 1
@@ -44,20 +48,40 @@ def solve(
     widths = [width for width in (1.0, 0.1) if width > rounding and (start is None or width < 1)] + [rounding]
     beta = np.zeros(rank + 1) if start is None else start
     for width in widths:
-        beta = _newton(design, penalty, costs, width, beta)
+        beta = _newton(design, penalty, costs, width + costs * unexplained, beta)
     margins = design @ beta
-    pull = np.clip((1 - margins) / rounding, 0, 1)
-    objective = beta @ penalty @ beta / 2 + costs @ (pull * (1 - margins - pull * rounding / 2))
+    corners = rounding + costs * unexplained
+    pull = np.clip((1 - margins) / corners, 0, 1)
+    objective = beta @ penalty @ beta / 2 + costs @ (pull * (1 - margins - pull * corners / 2))
     return Solution(beta, costs * pull * signs, margins, float(objective))
 
 
-def _newton(design: np.ndarray, penalty: np.ndarray, costs: np.ndarray, width: float, beta: np.ndarray) -> np.ndarray:
+def project(cross: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Each row as the blend of landmarks that is nearest to it in the kernel's space."""
+    among = cross[landmarks].astype(float)
+    among.flat[:: len(among) + 1] += _JITTER * max(1.0, among.max())
+    return cross @ _solve_positive(among, np.eye(len(among)))
+
+
+def solve_whole(kernel: np.ndarray, signs: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """`beta` for the sharp hinge, with every row a landmark. At the sizes that allow this, libsvm is the quicker."""
+    from sklearn.svm import SVC  # slow to import, and only the baselines come here
+
+    svm = SVC(kernel="precomputed").fit(kernel, signs, sample_weight=costs)
+    beta = np.append(np.zeros(len(signs)), svm.intercept_)
+    beta[svm.support_] = svm.dual_coef_[0]
+    return beta
+
+
+def _newton(
+    design: np.ndarray, penalty: np.ndarray, costs: np.ndarray, width: np.ndarray, beta: np.ndarray
+) -> np.ndarray:
     hessian = np.array(penalty, order="F")
     curved = np.zeros(len(design), bool)
     roots = np.sqrt(costs / width)
     slack, pushed = 1 - design @ beta, penalty @ beta
     for _ in range(_MAX_STEPS):
-        pull = np.clip(slack / width, 0, 1)
+        pull = (slack / width).clip(0, 1)
         gradient = pushed - (costs * pull) @ design
         now = (slack > 0) & (slack <= width)
         # Few rows enter or leave the rounded corner in a step, so the Hessian is mended rather than made anew.
@@ -77,24 +101,25 @@ def _newton(design: np.ndarray, penalty: np.ndarray, costs: np.ndarray, width: f
 
 
 def _solve_positive(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    try:
-        return cho_solve(cho_factor(matrix, lower=True, check_finite=False), vector, check_finite=False)
-    except LinAlgError:  # rounding has tipped it; a damped step still goes downhill
+    _, solved, failed = lapack.dposv(matrix, vector, lower=1)
+    if failed:  # rounding has tipped it; a damped step still goes downhill
         return _solve_positive(matrix + np.diag(1e-12 * np.trace(matrix) + 1e-9 * np.abs(np.diag(matrix))), vector)
+    return solved
 
 
 def _step_length(
-    slack: np.ndarray, change: np.ndarray, costs: np.ndarray, width: float, slope: float, curvature: float
+    slack: np.ndarray, change: np.ndarray, costs: np.ndarray, width: np.ndarray, slope: float, curvature: float
 ) -> float:
     """The least point along a step. The objective's slope there is a broken line: Newton, kept within a bracket."""
     low, high, length = 0.0, np.inf, 1.0
     weighted = costs * change
+    bending = weighted * change / width
     for _ in range(30):
         left = (slack - length * change) / width
         pull = left.clip(0, 1)
         rate = slope + length * curvature - weighted @ pull
         low, high = (length, high) if rate < 0 else (low, length)
-        guess = length - rate / (curvature + weighted @ (change * (pull == left)) / width + 1e-300)
+        guess = length - rate / (curvature + bending @ (pull == left) + 1e-300)
         if abs(guess - length) <= 1e-3 * length:
             break
         length = guess if low < guess < high else (low + high) / 2

@@ -88,6 +88,18 @@ def test_weights_and_predictions_match_exact_mkl():
     assert (low_rank.predict(rows) == expected).mean() >= 0.98
 
 
+@pytest.mark.parametrize("mended", [False, True])
+def test_the_low_rank_gradient_is_the_objectives_slope(mended):
+    rows, labels = load_iris(return_X_y=True)
+    rows = minmax_scale(rows, (-1, 1))
+    whole = np.array([pairwise.rbf_kernel(rows, gamma=gamma) for gamma in (1, 5, 50)], np.float32)
+    landmarks, weights, nudge = np.arange(0, 150, 10), np.array([0.5, 0.3, 0.2]), 0.01 * np.eye(3)
+    diagonals = np.ones((3, 150)) if mended else None
+    objective = _fit._PairwiseObjective(whole[:, :, landmarks], diagonals, landmarks, labels, 10, 1.0)
+    slopes = [(objective(weights + each)[0] - objective(weights - each)[0]) / 0.02 for each in nudge]
+    assert objective(weights)[1] == pytest.approx(slopes, rel=0.02, abs=0.1)
+
+
 def test_the_weight_goes_to_the_feature_that_matters():
     rows = np.random.default_rng(0).uniform(-1, 1, (700, 5))
     labels = np.sin(6 * rows[:, 3]) > 0
