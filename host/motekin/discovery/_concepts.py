@@ -1,5 +1,6 @@
 """What devices measure and do, and the phrases that name or hint at each: the vocabulary, and concepts.toml."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,14 +8,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from motekin.discovery._service import Service
-from motekin.discovery._text import squash, stem, words
+from motekin.discovery._text import stem, words
 from motekin.vocabulary import find_quantity, quantities
 
 SURE = 0.75  # from this chance on, a filter or a group takes a device to have a concept
 _VAGUE = 0.5
 _IN_NAME = 0.7  # a name may be a brand's or a room's, unless it is all that there is
 _NOT = ("without", "no", "non")
-_TITLES = {"pm25": "PM2.5", "pm10": "PM10", "ph": "pH", "uv_index": "UV index"}
+_TITLES = {"pm25": "PM2.5", "pm10": "PM10", "ph": "pH", "uv_index": "UV index", "gps_location": "GPS location"}
 
 Chances = dict[str, float]  # by concept
 
@@ -97,7 +98,12 @@ def label_concept(label: str) -> str:
     for span, phrase in lexicon().scan(stems):
         if len(span) == len(stems) and phrase.outright and len(phrase.asks) == 1:
             return next(iter(phrase.asks))
-    return "_".join(words(label)) or label
+    return own_concept(label)
+
+
+def own_concept(label: str) -> str:
+    """Dots stay, so that PM1.0 is not PM10."""
+    return "_".join(re.split(r"[\s_-]+", label.strip().casefold()))
 
 
 def concepts_of(service: Service) -> Chances:
@@ -109,7 +115,7 @@ def concepts_of(service: Service) -> Chances:
     found = {label_concept(label): 1.0 for label in service.quantities}
     # "Fridge temperature" is a temperature, though the vocabulary has no such label.
     read = [_stated(label) for label in service.quantities if not find_quantity(label)]
-    read += [_stated(part) for part in service.function.split(", ") if squash(part) and part not in service.quantities]
+    read += [_stated(part) for part in service.function.split(", ") if part not in service.quantities]
     return best_of(found, *({term: 0.9 * chance for term, chance in chances.items()} for chances in read))
 
 

@@ -88,7 +88,7 @@ def load_encoder(model: str | Path | None = None, say: Callable[[str], None] = l
         reason = (str(error) or type(error).__name__).splitlines()[0][:200]
         if folder.is_dir():
             raise InputError(f"{folder}: not a usable sentence model: {reason}") from error
-    say(f"Searching without the sentence model {name} ({reason}). Words and the vocabulary still match.")
+    say(f"Searching without the sentence model {name} ({reason}). MOTEKIN_SEARCH_MODEL=none stops the attempt.")
     return None
 
 
@@ -122,11 +122,12 @@ def _download(name: str, files: Sequence[str], result: Future[Path]) -> None:
     """The first of the files that the hub has."""
     import logging
 
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it would report every retry
     for file in files:
         try:
+            get_hf_file_metadata(hf_hub_url(name, file))  # offline, this fails at once, where a download would retry
             result.set_result(Path(hf_hub_download(name, file)))
             return
         except Exception as error:

@@ -48,7 +48,7 @@ def _title(kind: Kind) -> str:
     if len(names) > _TITLE_CONCEPTS:
         names = [*names[-_TITLE_CONCEPTS + 1 :], f"{len(names) - _TITLE_CONCEPTS + 1} more"]
     text = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-    return text if text.startswith("pH") else text[0].upper() + text[1:]
+    return text if text.startswith("pH") else text[:1].upper() + text[1:]
 
 
 def _by_topic(services: list[Service], seed: int) -> list[list[Service]]:

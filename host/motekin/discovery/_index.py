@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from motekin.discovery._concepts import SURE, concepts_of, label_concept, title
+from motekin.discovery._concepts import SURE, concepts_of, label_concept, own_concept, title
 from motekin.discovery._encoder import Encoder
 from motekin.discovery._groups import group
 from motekin.discovery._hybrid import Hybrid, texts_to_embed
@@ -229,7 +229,8 @@ class Index:
     def _allowed(self, quantity: str | None, place: str | None, state: str | None) -> np.ndarray:
         allowed = self._alive.copy()
         if quantity:
-            allowed &= self._concepts.dense(label_concept(quantity), len(allowed)) >= SURE
+            concept = own_concept(quantity) if own_concept(quantity) in self._concepts else label_concept(quantity)
+            allowed &= self._concepts.dense(concept, len(allowed)) >= SURE
         for key in _keys(place, state):
             allowed &= self._filters.dense(key, len(allowed)) > 0
         return allowed

@@ -30,7 +30,7 @@ class Service:
     place: str = ""  # searched as text, and a filter
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "quantities", tuple(self.quantities))
+        object.__setattr__(self, "quantities", tuple(filter(str.strip, self.quantities)))
         if not self.id.strip():
             raise InputError("the id is missing or empty")
         if len(self.id) + len(self.text) > MAX_TEXT_CHARS:
@@ -58,7 +58,7 @@ class Service:
             raise InputError("no name or description")
         labels = fields.get("quantities") or []
         labels = [_field(label, "quantities") for label in (labels if isinstance(labels, list) else [labels])]
-        return cls(texts["id"], quantities=tuple(filter(None, labels)), **{key: texts[key] for key in _TEXT_FIELDS})
+        return cls(texts["id"], quantities=tuple(labels), **{key: texts[key] for key in _TEXT_FIELDS})
 
     @classmethod
     def from_thing(cls, thing: Mapping[str, Any], *, id: str = "", place: str = "", state: str = "") -> Self:

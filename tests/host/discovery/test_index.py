@@ -179,6 +179,23 @@ def test_every_concept_can_be_filtered_by_its_title_and_all_that_are_referred_to
     assert {concept for phrase in lexicon()._phrases.values() for concept in phrase.states} <= set(known)
 
 
+@pytest.mark.parametrize("label", ["PM1.0", "pm1_0", "Wind-chill", "湿度", "%"])
+def test_a_label_of_the_users_own_is_a_facet_of_its_own(label):
+    index = Index([Service("own", quantities=(label, " ")), Service("dust", quantities=("PM10",))])
+    assert sorted(found(index, "", quantity=name) for name in index.facets().quantities) == [["dust"], ["own"]]
+    assert found(index, "", quantity=label) == ["own"]
+    assert len(index.groups()) == 2
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text(max_size=30), min_size=5, max_size=5), st.sampled_from(METHODS))
+def test_any_text_is_indexed_and_asked_without_a_crash(texts, method):
+    name, function, label, place, query = texts
+    index = Index([Service("a", name, function, quantities=(label,), place=place), Service("b")], method=method)
+    assert all(hit.score > 0 for asked in (query, name, function) for hit in index.search(asked))
+    assert sum(len(group.services) for group in index.groups()) == 2
+
+
 def test_mistakes_are_input_errors(site):
     with pytest.raises(InputError, match="limit of 500"):
         Index(site).search("a" * (MAX_QUERY_CHARS + 1))
