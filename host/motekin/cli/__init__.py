@@ -5,6 +5,7 @@ quick.
 """
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -25,6 +26,8 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot show
     try:
         app()
     except InputError as error:
