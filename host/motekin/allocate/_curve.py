@@ -10,7 +10,7 @@ from motekin.allocate._options import Method, Options
 from motekin.allocate._problem import Limits, Problem
 
 _POINTS = 8
-_MOST_PAPER_USERS = 2000  # above this, the paper's method at every budget would take longer than all the rest
+_MOST_PAPER_USERS = 1000  # above this, the paper's method at every budget would take longer than all the rest
 _EPIDEMIC_DRAWS = 20
 
 

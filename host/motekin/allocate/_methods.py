@@ -44,7 +44,7 @@ def _best(problem: Problem, limits: Limits, effort: Effort, seed: int) -> Soluti
     search, program = Search(greedy_team(problem, limits), seed, effort), Program(problem, limits)
     steps = 300 + 40 * limits.budget
     left = 0.75 * effort.work
-    left -= search.improve(problem.total, steps, left)
+    left -= search.improve(problem.total, steps, left, reserve=0.25)
     bound = program.bound(search.best.covered, 0.25 * effort.work, effort)
     small = program.complete and program.entries * problem.users * _WORK_PER_ENTRY_AND_USER <= effort.work
     if search.best.covered < bound and small:

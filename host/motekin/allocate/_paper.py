@@ -8,12 +8,19 @@ from motekin.allocate._problem import Limits, Plan, Problem
 from motekin.errors import InputError
 
 MAX_USERS = 20_000  # clustering compares every pair
+MAX_CLOSE_PAIRS = 5_000_000  # every user is tried as a head, with all who are close to it
 
 
 def clusters(problem: Problem, k: int) -> list[list[int]]:
     """Two users with more than `k` close users in common share a cluster. An isolated user is in none."""
     close = np.zeros((problem.users, -(-problem.users // 64)), np.uint64)  # a row of bits a user
+    pairs = 0.0
     for user in range(problem.users):
+        pairs += (len(problem.contacts(user)) - 1) / 2
+        if pairs > MAX_CLOSE_PAIRS:
+            raise InputError(
+                f"--method paper takes at most {MAX_CLOSE_PAIRS:,} pairs of close users; use smaller zones"
+            )
         bits = np.zeros(close.shape[1] * 64, bool)
         bits[problem.contacts(user)] = True
         bits[user] = False
@@ -69,8 +76,10 @@ def _best_team(problem: Problem, cluster: list[int], share: int) -> tuple[int, l
     # Local coverage is the cluster's covered zones for each of its users; w is the same ratio for the whole area.
     enough = problem.zone_count / problem.users * len(cluster)
     best, most = (-1, cluster[:1]), problem.covered(cluster)
-    for head in sorted(cluster, key=lambda user: -sizes[user]):
-        if best[0] == most:
+    widest = sorted(cluster, key=lambda user: -sizes[user])
+    most_from_members = sum(sizes[user] for user in widest[: share - 1])
+    for head in widest:
+        if best[0] >= min(most, sizes[head] + most_from_members):
             break
         queue = sorted((-sizes[user], 0, user) for user in problem.contacts(head).tolist() if user in masks)
         reach = 0

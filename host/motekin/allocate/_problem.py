@@ -33,10 +33,12 @@ class Effort:
     def __init__(self, seconds: float, share: float = 1) -> None:
         self.work = share * seconds * self._WORK_PER_S
         self.timed_out = False
+        self._seconds = seconds
         self._deadline = time.monotonic() + seconds
 
-    def seconds_left(self) -> float:
-        left = self._deadline - time.monotonic()
+    def seconds_left(self, reserve: float = 0) -> float:
+        """`reserve` is a share of the limit to keep for what follows."""
+        left = self._deadline - reserve * self._seconds - time.monotonic()
         self.timed_out |= left <= 0
         return max(left, 0.0)
 

@@ -123,8 +123,8 @@ def _trace(name: str, x: list, y: list, mode: str = "lines", **line: object) -> 
 def _curve(result: "Result") -> Plot:
     budgets, covered, bounds = result.curve
     traces = [_trace("upper bound", budgets, bounds, color=NEUTRAL, dash="dash")]
-    traces += [
-        _trace(method, budgets, covered[method], "lines+markers", color=colour(index))
+    traces += [  # the first is wide, so that it shows beneath any that equal it
+        _trace(method, budgets, covered[method], "lines+markers", color=colour(index), width=1.5 if index else 6)
         for index, method in enumerate(_METHODS)
         if method in covered
     ]

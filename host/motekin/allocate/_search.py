@@ -20,12 +20,12 @@ class Search:
         self._random = Random(seed)
         self._lucks = 1 - _LUCK * np.random.default_rng(seed).random(team.problem.users + 4096, np.float32)
 
-    def improve(self, goal: int, steps: int, work: float) -> float:
+    def improve(self, goal: int, steps: int, work: float, reserve: float = 0) -> float:
         """Cool once from the best plan, until it covers `goal` or the steps or work run out. Returns the work spent."""
         team, spent = self.best, 0.0
         start_heat = _HEAT * team.covered / max(team.size, 1)
         for step in range(steps):
-            if self.best.covered >= goal or spent >= work or not self._effort.seconds_left():
+            if self.best.covered >= goal or spent >= work or not self._effort.seconds_left(reserve):
                 break
             trial = team.copy()
             trial.work = 30 + trial.problem.users / 400
