@@ -20,7 +20,7 @@ MAX_OUTPUTS = 16
 def _name(text: str) -> str:
     # Names become levels of MQTT topics.
     if not 0 < len(text) <= 64 or text != text.strip() or not text.isprintable() or set(text) & set("/+#"):
-        raise ValueError(f"{text!r} is not a name: use 1 to 64 characters, without / + # or spaces at the ends")
+        raise ValueError(f"{text!r} is not a name: use 1 to 64 visible characters, without / + # or end spaces")
     return text
 
 
