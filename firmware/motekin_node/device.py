@@ -132,6 +132,11 @@ class Device:
         self._plan_listening(now_ms)
         return data
 
+    def stop(self) -> None:
+        """Puts the readings that are still in memory on flash."""
+        self._sampler.close()
+        self.outbox.spill()
+
     def _origin_ms(self) -> int:
         """When the next round starts: just after a beacon, by which every node sets its clock."""
         return 1000 * self.describer.plans[0][0] - self._offset_ms + self.uplink.timing.busy_ms

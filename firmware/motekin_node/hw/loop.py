@@ -3,7 +3,6 @@
 import os
 
 from ..device import Device
-from ..sampler import Sampler
 from . import Clock, pin, time
 from .radio import Transceiver
 from .sensors import Sensors
@@ -75,7 +74,4 @@ def run(config: dict) -> None:
     finally:
         # Ctrl-C or a crash. Readings still in memory go to flash, so that `motekin doctor` or a reflash loses none.
         release()
-        for part in device.__dict__.values():
-            if isinstance(part, Sampler):
-                part.close()
-        device.outbox.spill()
+        device.stop()
