@@ -21,6 +21,7 @@ from motekin.anomaly._limits import (
     SWING_READINGS,
     Limits,
     jump_scale,
+    likely_repeats,
     usual_step,
 )
 from motekin.anomaly._placeholders import find_placeholders
@@ -96,8 +97,10 @@ def _fit(
         reach = doubt * max(high - low, 2 * swings[at], drifts[at])
         drift = doubt * drifts[at] if len(kinships[at].distances) else NEVER
         most = np.maximum(repeats[:, at], np.median(repeats[:, at])) * min(doubt, 4) ** 0.5
+        if not kinships[at].kin:  # nobody can say whether it had reason to move
+            most = most.clip(min=likely_repeats(past.values))
         if _is_counter(past.values):
-            reach, drift, most = NEVER, NEVER, np.full(LEVEL_BANDS, most.max())
+            reach, drift, most = NEVER, NEVER, np.full(LEVEL_BANDS, NEVER)
         numbers = (
             past.period_s,
             steps[at],
@@ -191,7 +194,7 @@ def _longest_runs(past: Past, bands: np.ndarray, days: int) -> list[np.ndarray]:
 
 
 def _is_counter(values: np.ndarray) -> bool:
-    """A running total, such as rainfall, leaves every range and parts from its kin."""
+    """A running total, such as rainfall, leaves every range, parts from its kin, and rests for weeks."""
     changes = np.diff(values)
     return bool(np.count_nonzero(changes < 0) < 0.02 * np.count_nonzero(changes > 0))
 

@@ -53,6 +53,12 @@ def usual_step(values: np.ndarray) -> float:
     return float(max(np.minimum(steps, moves[len(moves) * 9 // 10 - 1]).mean(), moves[len(moves) // 20], 1e-30))
 
 
+def likely_repeats(values: np.ndarray) -> float:
+    """A generous limit from the share of repeats alone: a stream that often repeats itself may also rest for long."""
+    same = min(float(np.mean(values[1:] == values[:-1])), 0.999)
+    return 12 + 400 * same**2 / (1 - same)
+
+
 def robust_limits(times_s: np.ndarray, values: np.ndarray, before: Limits | None, weight: float) -> Limits | None:
     """Limits without a model: wide multiples of the usual step in these last readings, blended into earlier limits."""
     step = usual_step(values)
@@ -61,8 +67,7 @@ def robust_limits(times_s: np.ndarray, values: np.ndarray, before: Limits | None
     middle = len(values) // 2
     period_s = max(float(np.sort(times_s[1:] - times_s[:-1])[middle]), 1e-3)
     centre = float(np.sort(values)[middle])
-    same = float(np.mean(values[1:] == values[:-1]))
-    repeats = 12 + 400 * same**2 / (1 - same)  # a stream that often repeats itself may also rest for long
+    repeats = likely_repeats(values)
     if before:
         # Quicker to widen than to narrow, so that a calm night does not make the morning look wild.
         step = before.step + (min(step, before.step * max(4, 100 * weight)) - before.step) * max(

@@ -197,6 +197,8 @@ class Track(Recent):
         return bound
 
     def _stuck(self, limits: Limits, time_s: float, value: float) -> Finding | None:
+        if value == limits.low == 0:
+            return None  # off, dark or calm, for however long
         most = limits.repeats[bisect_right(limits.bands, value)]
         if max(limits.low - value, value - limits.high) > (limits.high - limits.low) / 4:
             most = min(limits.repeats)  # the history says nothing of resting here

@@ -43,7 +43,7 @@ def write_report(detection: Detection, path: str | Path) -> None:
         [
             Section("Notes", [Notes(notes)] if notes else []),
             Section(
-                "The strongest episodes of each kind",
+                "The strongest episodes",
                 [_episode_plot(each, detection, streams, flagged) for each in _strongest(detection.episodes)],
             ),
             Section(
@@ -86,7 +86,7 @@ def _episode_plot(
             line("/".join(key), stream.times_s[part], stream.values[part], color=tint) | {"showlegend": False}
         )
     traces += _marks([each for each in own if each[:2] in struck])
-    note = f"From {iso_times([episode.start_s])[0]}, on {len(episode.streams):,} of the streams. Grey lines are kin."
+    note = f"From {iso_times([episode.start_s])[0]}. Only this episode is marked; grey lines are other streams."
     title = f"{episode.id}: {episode.name}, {'/'.join(lead.key)}"
     return Plot(title, figure(traces, y=lead.channel, showlegend=True), note, "half")
 

@@ -1,13 +1,11 @@
-import json
-import sys
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
+from command import motekin, motekin_json
 from motekin.anomaly.logs import detect, iso_times
-from motekin.cli import main
 from motekin.readings import Readings, Stream, read_readings
 
 
@@ -24,32 +22,21 @@ def files(tmp_path, history, site):
     return write(tmp_path / "log.csv", site.readings(slice(100))), "--train", tmp_path / "history.csv"
 
 
-@pytest.fixture
-def motekin(monkeypatch, capsys):
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["motekin", "detect", *map(str, args)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
-
-    return run
-
-
 @pytest.mark.parametrize("method", ["default", "robust"])
-def test_json_lists_each_flagged_reading_and_its_episode(motekin, files, method):
-    code, out, _ = motekin(*files, "--method", method, "--json")
-    (anomaly,), (episode,) = json.loads(out)["anomalies"], json.loads(out)["episodes"]
-    assert code == 0 and anomaly.pop("score") > 1
+def test_json_lists_each_flagged_reading_and_its_episode(files, method):
+    found = motekin_json("detect", *files, "--method", method)
+    (anomaly,), (episode,) = found["anomalies"], found["episodes"]
+    assert anomaly.pop("score") > 1
     stream, time = {"device": "n1", "channel": "temperature"}, "2027-01-19T01:00:07Z"
     assert anomaly == stream | {"time": time, "value": 55.5, "name": "spike", "episode": 1}
     assert (episode["id"], episode["start"], episode["open"], episode["streams"]) == (1, time, False, [stream])
 
 
-def test_the_table_and_the_report(motekin, files, tmp_path):
+def test_the_table_and_the_report(files, tmp_path):
     files[0].write_text(files[0].read_text().replace("n1", "<img src=x>"))
-    code, out, err = motekin(*files, "--report", tmp_path / "report.html")
-    assert code == 0 and "spike" in out and "Readings: 2,400. Flagged: 1. Episodes: 1." in out
-    assert "robust detector judged <img src=x>/humidity" in err
+    done = motekin("detect", *files, "--report", tmp_path / "report.html")
+    assert "spike" in done.stdout and "Readings: 2,400. Flagged: 1. Episodes: 1." in done.stdout
+    assert "robust detector judged <img src=x>/humidity" in done.stderr
     page = (tmp_path / "report.html").read_text()
     assert "55.5" in page and "&lt;img src=x&gt;/temperature" in page and "<img src=x>" not in page
 
@@ -62,9 +49,9 @@ def test_the_table_and_the_report(motekin, files, tmp_path):
         (["--train", "absent.csv"], "absent.csv"),
     ],
 )
-def test_a_mistake_exits_2(motekin, files, args, cause):
-    code, out, err = motekin(files[0], *args)
-    assert (code, out) == (2, "") and cause in err
+def test_a_mistake_exits_2(files, args, cause):
+    done = motekin("detect", files[0], *args, status=2)
+    assert done.stdout == "" and cause in done.stderr
 
 
 def test_a_few_labels_make_kin_of_channels_whatever_their_names(history, site, tmp_path):

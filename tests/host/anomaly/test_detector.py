@@ -121,6 +121,14 @@ def test_a_small_step_that_stays_is_named_a_bias_and_flagged_briefly(site, model
     assert [each.name for each in closed(news)] == ["bias"]
 
 
+def test_a_meter_at_zero_and_a_rain_total_may_rest_longer_than_they_ever_have(history, site):
+    rng = np.random.default_rng(0)
+    used, rain = rng.integers(0, 6, 2880) * 10.0, np.cumsum(rng.random(2880) < 0.3) * 0.2
+    history.values = {("n0", "energy"): used, ("n0", "rain"): rain}
+    site.values = {("n0", "energy"): np.zeros(720), ("n0", "rain"): np.full(720, rain[-1])}
+    assert run(site, train(history.streams(), {})) == ({}, [])
+
+
 def test_a_stuck_probe_and_a_growing_drift_never_become_normal(site, model):
     site[T2][100:] = site[T2][99]
     site["n5", "temperature"][100:] += 0.1 * np.arange(620)
