@@ -39,7 +39,7 @@ class Uplink:
         self._flight: list[tuple[bytes, tuple[int, bytes]]] = []  # frame heads, with their items
         self._set_ms = 0
         self._beacon_s = 0  # the last one believed
-        self._commanded = True
+        self._awaited = b""  # the head of the beacon whose commands are still to come
         self._wide = False
         self._misses = 0  # windows in a row without any beacon
         self._backoff = 0
@@ -128,7 +128,7 @@ class Uplink:
         self.offset_ms = 1000 * time_s - start_ms
         self._set_ms, self._beacon_s, self._misses = now_ms, time_s, 0
         commands = body[1] >> 4
-        self._commanded = not commands
+        self._awaited = data[: frame.OVERHEAD_BYTES] if commands else b""
         self.window = (now_ms, now_ms + commands * self.timing.command_ms + _EARLY_MS) if commands else None
         if self._flight:
             self._settle(now_ms, acked)
@@ -136,11 +136,11 @@ class Uplink:
 
     def hear_command(self, data: bytes) -> bytes:
         """The operations in a command frame. It counts once, and only just after the beacon that it is bound to."""
-        body = None if self._commanded or not self.window else self._key.open(data, self._beacon_s.to_bytes(4, "big"))
+        body = self._key.open(data, self._awaited) if self._awaited and self.window else None
         if body is None:
             self.rejected += 1
             return b""
-        self._commanded = True
+        self._awaited = b""
         self.window = None
         return body
 

@@ -5,6 +5,7 @@ what `unsaved()` gives in one transaction and then calls `mark_saved()`, with no
 """
 
 import json
+import secrets
 from collections import Counter
 from collections.abc import Mapping
 
@@ -53,6 +54,8 @@ class Hub:
         self._radio = radio
         self._network_key = frame.Key(network_key)
         self._master_key = master_key
+        # A gateway that restarts with its clock behind may live through a second twice. This keeps the two apart.
+        self._run = secrets.randbits(16)
         self._max_delay_s = max_delay_s
         records = {name: json.loads(text) for name, text in (saved or {}).items()}
         if records.pop("format", FORMAT) != FORMAT:
@@ -235,18 +238,18 @@ class Hub:
         radio = self._radio
         self._credit_ms = min(self._credit_ms + self._share_ms, 6 * self._share_ms)
         heard = dict.fromkeys(node for node, _ in self._acks)
-        self._commands = []
+        self._commands, commands = [], []
         spare_ms = self._credit_ms - radio.airtime_ms(SMALLEST_FRAME_BYTES)
         for node in dict.fromkeys([*self._tries, *heard]):
             body = self.peers[node].command(SMALLEST_FRAME_BYTES - frame.OVERHEAD_BYTES, self.peers[node].counter)
             cost_ms = radio.airtime_ms(frame.OVERHEAD_BYTES + len(body))
-            if body and (cost_ms > spare_ms or len(self._commands) == MOST_COMMANDS):
+            if body and (cost_ms > spare_ms or len(commands) == MOST_COMMANDS):
                 continue
             tries = self._tries.pop(node, 0)
             if body:
                 spare_ms -= cost_ms
                 self._credit_ms -= cost_ms
-                self._commands.append((0, self._command(node, body, time_s)))
+                commands.append((node, body))
                 if tries > 1:
                     self._tries[node] = tries - 1
         size = radio.max_frame_bytes
@@ -256,18 +259,18 @@ class Hub:
         plans = self.rounds.announcements({node >> 8 for node in heard}, time_s)[: min(15, room // 20)]
         acked = self._acks[: (room - sum(map(len, plans))) // ACK_BYTES]
         self.counts["unacknowledged"] += len(self._acks) - len(acked)
-        if not (acked or plans or self._commands):
+        if not (acked or plans or commands):
             return None
         acks = [ack(self._key(node), head, time_s) for node, head in acked]
-        body = bytes((time_s >> 24, len(self._commands) << 4 | len(plans))) + b"".join(plans + acks)
-        data = self._network_key.seal(frame.BEACON, 0, time_s & 0xFFFFFF, body)
+        body = bytes((time_s >> 24, len(commands) << 4 | len(plans))) + b"".join(plans + acks)
+        data = self._network_key.seal(frame.BEACON, self._run, time_s & 0xFFFFFF, body)
         self._credit_ms -= radio.airtime_ms(len(data))
         first_ms = now_ms + radio.airtime_ms(len(data)) + 50
-        self._commands = [(first_ms + at * self.timing.command_ms, each) for at, (_, each) in enumerate(self._commands)]
+        head = data[: frame.OVERHEAD_BYTES]
+        for at, (node, body) in enumerate(commands):
+            command = self._key(node).seal(frame.COMMAND, node, time_s & 0xFFFFFF, body, head)
+            self._commands.append((first_ms + at * self.timing.command_ms, command))
         return data
-
-    def _command(self, node: int, body: bytes, time_s: int) -> bytes:
-        return self._key(node).seal(frame.COMMAND, node, time_s & 0xFFFFFF, body, time_s.to_bytes(4, "big"))
 
     def _key(self, node: int) -> frame.Key:
         return self._keys.get(node) or frame.Key(node_key(self._master_key, node, self.peers[node].generation))
