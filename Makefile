@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 .PHONY: demo test lint
 
 demo: .venv/ready
-	$(BIN)/motekin simulate --report greenhouse.html
+	$(BIN)/motekin demo
 
 test: .venv/ready
 	$(BIN)/pytest -n auto

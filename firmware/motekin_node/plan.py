@@ -6,8 +6,8 @@ from .region import Radio
 NODE_SLOTS = 224
 RELAY_BUNDLE = 4
 
-# Covers clock error, the radio's turn-round and listening before talking.
-GUARD_MS = 30
+# Covers clock error, listening before talking, and the 40 ms that a packet forwarder needs between two frames.
+GUARD_MS = 50
 
 
 class Plan:

@@ -1,12 +1,17 @@
-"""The short form in which a label travels by radio."""
+"""When two labels are the same, and the short form in which one travels by radio."""
 
 import base64
 import hashlib
+import unicodedata
 
-from motekin.readings import label_key
 from motekin_node.table import LABEL_BYTES
 
 _HASH_CHARS = 8
+
+
+def label_key(text: str) -> str:
+    """The form that labels differing only in case or spaces share."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def label_token(quantity: str) -> bytes:

@@ -118,11 +118,11 @@ def lone(slot, number=1, method=KinRound):
 
 
 def test_damaged_replayed_and_stale_frames_are_rejected_and_counted():
-    listener, data = lone(1), lone(0).poll(15)
-    end_ms = 15 + Radio().airtime_ms(len(data))
+    listener, data = lone(1), lone(0).poll(25)
+    end_ms = 25 + Radio().airtime_ms(len(data))
     listener.receive(data[:-1] + bytes([data[-1] ^ 1]), end_ms)
     listener.receive(data[:5], end_ms)
-    listener.receive(lone(0, number=0).poll(15), end_ms)
+    listener.receive(lone(0, number=0).poll(25), end_ms)
     listener.receive(data, end_ms + 60_000)
     assert (listener.rejected, listener.table.held(0)) == (4, 0)
     listener.receive(data, end_ms)

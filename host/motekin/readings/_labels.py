@@ -1,7 +1,6 @@
 """A person's word on what some streams measure, matched to the streams."""
 
 import difflib
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from motekin.errors import InputError
 from motekin.readings._columns import CHANNEL_NAMES, DEVICE_NAMES, QUANTITY_NAMES, find_other
 from motekin.tables import read_table
+from motekin.tokens import label_key
 
 Key = tuple[str, str]
 _QUANTITY_NAMES = ("quantity", "label", *QUANTITY_NAMES)
@@ -30,11 +30,6 @@ class _Entry:
     device: str | None
     channel: str | None
     label: Label
-
-
-def label_key(text: str) -> str:
-    """The form that labels differing only in case or spaces share."""
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def read_labels(path: str | Path, keys: Sequence[Key]) -> dict[Key, Label]:

@@ -9,8 +9,8 @@ import polars as pl
 from motekin.errors import InputError
 from motekin.readings._columns import EXPECTED, Columns, assign_columns
 from motekin.readings._grouping import group_ids, in_order, parts_streams, split_rows
-from motekin.readings._labels import label_key
 from motekin.tables import Table, read_table
+from motekin.tokens import label_key
 
 _MAX_LISTED = 5  # messages of one kind
 _MIN_NUMERIC_SHARE = 0.05  # below this a wide table's column is text, not a failing sensor

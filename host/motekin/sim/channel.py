@@ -77,7 +77,7 @@ class Channel:
         self.log: list[Transmission] = []
         self.collisions = 0
         self.last_asleep_ms = 0.0  # when a station last stopped listening
-        self._air = air
+        self.air = air
         self._rng = rng
         self._awake: dict[Station, None] = {}  # ordered, so that a seed gives one result
         self._on_air: list[Transmission] = []
@@ -152,7 +152,7 @@ class Channel:
 
     def _power_dbm(self, sender: Station, listener: Station) -> float:
         distance_m = max(1.0, math.hypot(sender.x_m - listener.x_m, sender.y_m - listener.y_m))
-        return self._dbm_at_1m - 10 * self._air.path_loss_exponent * math.log10(distance_m)
+        return self._dbm_at_1m - 10 * self.air.path_loss_exponent * math.log10(distance_m)
 
     def _deliver(self, sent: Transmission) -> None:
         self._on_air.remove(sent)
@@ -170,7 +170,7 @@ class Channel:
                 or any(power_dbm - self._power_dbm(rival, station) < CAPTURE_DB for rival in sent.rivals)
             ):
                 self.collisions += 1
-            elif draw >= self._air.loss:
+            elif draw >= self.air.loss:
                 sender.receptions += 1
                 station.core.receive(sent.data, station.clock_ms(self.now_ms))
                 self.refresh(station)
