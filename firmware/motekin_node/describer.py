@@ -8,7 +8,7 @@ from . import frame
 from .beacon import PLAN, PLAN_BYTES
 from .node import Node
 from .outbox import Outbox
-from .region import Radio
+from .region import SMALLEST_FRAME_BYTES, Radio
 from .state import State
 from .table import BLANK
 
@@ -60,8 +60,8 @@ class Describer:
 
     def set_label(self, channel: int, label: bytes) -> None:
         if label != self._node.labels[channel]:
-            self._node.labels[channel] = label
             self._state.values["labels"][str(channel)] = [self._configured[channel], label.decode()]
+            self._node.labels[channel] = label
             self._state.save()
         self._post_streams(False)
 
@@ -75,9 +75,16 @@ class Describer:
     def announce(self, plans: bytes) -> None:
         found = [struct.unpack_from(PLAN, plans, at) for at in range(0, len(plans) - PLAN_BYTES + 1, PLAN_BYTES)]
         node_id = self._node.id
-        own = [plan for plan in found if plan[1] == node_id >> 8 and plan[2] > node_id & 255]
+        own = [
+            plan
+            for plan in found
+            if plan[0] != self._joined_s
+            and plan[1] == node_id >> 8
+            and node_id & 255 < plan[2] <= 256 - plan[3]
+            and SMALLEST_FRAME_BYTES <= plan[4] <= self._radio.max_frame_bytes
+        ]
         # A beacon may list only some of them. A cell has at most two ahead: a survey, and the round itself.
-        self.plans = sorted({plan for plan in self.plans + own if plan[0] != self._joined_s})[-2:]
+        self.plans = sorted(([plan for plan in self.plans if plan not in own] + own)[-2:])
 
     def start(self, origin_ms: int, now_ms: int) -> None:
         """Joins the first of the plans."""
@@ -87,7 +94,7 @@ class Describer:
             self._node.close_window()
             self._window, self._opened_ms = window, now_ms
         survey = cycles > 127
-        if frame_bytes <= self._radio.max_frame_bytes and (any(self._node.labels) or not survey):
+        if any(self._node.labels) or not survey:
             from .kin import KinRound
             from .plan import Plan
 

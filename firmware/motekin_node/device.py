@@ -99,7 +99,10 @@ class Device:
             self.describer.announce(self.uplink.hear_beacon(data, counter, now_ms))
             self._follow_clock(now_ms)
         elif kind == frame.COMMAND and node_id == self.id:
-            self._obey(self.uplink.hear_command(data), now_ms)
+            try:
+                self._obey(self.uplink.hear_command(data), now_ms)
+            except ValueError:  # a label that is not text
+                self.uplink.rejected += 1
         elif self.describer.round:
             try:
                 self.describer.round.receive(data, now_ms)
@@ -204,7 +207,7 @@ class Device:
     def _obey(self, body: bytes, now_ms: int) -> None:
         at = 0
         while at + 2 <= len(body):
-            operation, index, value = body[at] >> 4, body[at] & 15, body[at + 2 : at + 2 + body[at + 1]]
+            operation, index, value = body[at] >> 4, body[at] & 15, body[at + 2 : at + 2 + (body[at + 1] & 15)]
             at += 2 + len(value)
             if operation == SET_OUTPUT and index < self._outputs:
                 self._actuate(index, bool(value))

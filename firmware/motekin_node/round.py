@@ -74,7 +74,7 @@ class Round:
             self._origin_ms += error_ms
         try:
             self._dispatch(kind, node & 255, cycle, body)
-        except IndexError:
+        except (IndexError, ValueError):
             self.rejected += 1
 
     def poll(self, now_ms: int) -> bytes | None:

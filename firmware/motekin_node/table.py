@@ -122,7 +122,7 @@ class Table:
         return runs, sent
 
     def decode(self, body: bytes) -> list[tuple[int, int, int, bytes, bytes | None]]:
-        """The arguments of `put` for each record in a frame's body. Raises IndexError if it is malformed."""
+        """The arguments of `put` for each record in a frame's body. If malformed, raises IndexError or ValueError."""
         records = []
         at = 0
         while at < len(body):
@@ -135,7 +135,9 @@ class Table:
                 end = start if lead & BLANK else start + self.sketch_bytes
                 if end > len(body) or channel >= count or slot >= len(self._count):
                     raise IndexError
-                records.append((slot, count, channel, body[at + 1 : start], body[start:end] or None))
+                label = body[at + 1 : start]
+                label.decode()  # it will be stored as text
+                records.append((slot, count, channel, label, body[start:end] or None))
                 at = end
                 channel += 1
         return records

@@ -140,3 +140,10 @@ def test_authentic_nonsense_crashes_nothing(method, frames):
     while node.listening:
         node.poll(node.deadline_ms())
     assert node.verdicts()[16].label == b"a"
+
+
+def test_a_label_that_is_not_text_is_rejected():
+    listener = lone(1)
+    data = KEY.seal(frame.SKETCHES, 0, 0, b"\0\0\x41\xff", b"\0\0\0\1")
+    listener.receive(data, 25 + Radio().airtime_ms(len(data)))
+    assert (listener.rejected, listener.table.held(0)) == (1, 0)

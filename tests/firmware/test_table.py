@@ -4,7 +4,11 @@ from hypothesis import strategies as st
 from motekin_node.table import CELL_STREAMS, RELAYED_STREAMS, Table
 
 RECORDS = st.lists(
-    st.tuples(st.binary(max_size=15), st.none() | st.binary(min_size=8, max_size=8)), min_size=1, max_size=16
+    st.tuples(
+        st.text(max_size=3).map(str.encode) | st.just(b"fifteen letters"), st.none() | st.binary(min_size=8, max_size=8)
+    ),
+    min_size=1,
+    max_size=16,
 )
 
 
