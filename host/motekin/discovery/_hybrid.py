@@ -90,10 +90,8 @@ class Hybrid:
         self._topics, self._until_refit = TopicModel.load(stored), len(self._purposes)
 
     def scores(self, query: str, alive: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        count = partial(self._words.count, alive=alive)
-        by_name = self._names.scores(query, alive, count)
-        knows = self._meanings.encoder.knows if self._meanings else lambda _: False
-        query = mend(query, count, knows)
+        by_name = self._names.scores(query, alive, partial(self._words.count, alive=alive))
+        query = self._mended(query, alive)
         labels, topic = self._without_labels(query, alive)
         by_label = sum((self._words.postings.dense(term, len(alive)) > 0 for term in labels), np.zeros(len(alive)))
         closeness, similar = self._meaning(topic, len(alive))
@@ -112,6 +110,16 @@ class Hybrid:
         scores = np.where(hit & allowed, np.maximum(scores, 1e-3), 0)
         scores[scores < _TAIL * scores.max()] = 0
         return scores + (scores > 0) * self._like_best(scores) if request.wants or similar.any() else scores
+
+    def wants(self, query: str, alive: np.ndarray) -> list[Chances]:
+        """The concepts that `scores` looks for, without those too unlikely to make a hit."""
+        _, topic = self._without_labels(self._mended(query, alive), alive)
+        wants = understand(topic, self._meaning(topic, len(alive))[0]).wants
+        return [{concept: weight for concept, weight in want.items() if weight >= _MET_FROM} for want in wants]
+
+    def _mended(self, query: str, alive: np.ndarray) -> str:
+        knows = self._meanings.encoder.knows if self._meanings else lambda _: False
+        return mend(query, partial(self._words.count, alive=alive), knows)
 
     def _number(self, purposes: list[str]) -> None:
         new = [text for text in dict.fromkeys(purposes) if text not in self._numbers]

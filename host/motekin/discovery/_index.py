@@ -17,7 +17,7 @@ from motekin.discovery._meanings import Meanings
 from motekin.discovery._paper import Paper
 from motekin.discovery._postings import Postings, Stored, merged
 from motekin.discovery._service import Group, Hit, Progress, Service
-from motekin.discovery._text import words
+from motekin.discovery._text import terms, words
 from motekin.errors import InputError
 
 METHODS = ("hybrid", "btm", "bm25", "tfidf")
@@ -138,11 +138,9 @@ class Index:
         state: str | None = None,
     ) -> list[Hit]:
         """The best hits first, equal ones by id; none if nothing matches. A blank query lists what the filters pass."""
-        if len(query) > MAX_QUERY_CHARS:
-            raise InputError(f"the query is longer than the limit of {MAX_QUERY_CHARS} characters")
+        query = _checked(query)
         if limit < 1:
             raise InputError(f"the limit must be at least 1, not {limit}")
-        query = query.encode(errors="replace").decode().strip()
         with self._lock:
             allowed = self._allowed(quantity, place, state)
             if not allowed.any() or not (query or quantity or place or state):
@@ -154,6 +152,24 @@ class Index:
             above = sorted(np.flatnonzero(scores > last).tolist(), key=lambda row: (-scores[row], self._id(row)))
             level = heapq.nsmallest(limit - len(above), np.flatnonzero(scores == last).tolist(), key=self._id)
             return [Hit(self._services[row], float(scores[row])) for row in above + level]
+
+    def asked_for(self, query: str, labels: Iterable[str], *, quantity: str | None = None) -> set[str]:
+        """Those of the labels that the query or the filter is about, so that a hit can show the reason for it."""
+        query = _checked(query)
+        with self._lock:
+            wants = self._ranker.wants(query, self._alive) if query and isinstance(self._ranker, Hybrid) else []
+            wants += [{self._concept(quantity): 1.0}] if quantity else []
+        meanings = {label: concepts_of(Service("label", quantities=(label,))) for label in set(labels)}
+        said = set(terms(query))
+        found = {label for label in meanings if (own := set(terms(label))) and own <= said}
+        for want in wants:
+            met = {
+                label: max((want.get(concept, 0) * chance for concept, chance in chances.items()), default=0)
+                for label, chances in meanings.items()
+            }
+            least = SURE * max(met.values(), default=0)
+            found |= {label for label, weight in met.items() if weight > least}
+        return found
 
     def groups(self, *, quantity: str | None = None, place: str | None = None, state: str | None = None) -> list[Group]:
         """Every service that the filters pass, each in one group, the largest groups first."""
@@ -226,14 +242,22 @@ class Index:
         rows, chances = self._concepts[concept]
         return rows[(chances >= SURE) & among[rows]]
 
+    def _concept(self, quantity: str) -> str:
+        return own_concept(quantity) if own_concept(quantity) in self._concepts else label_concept(quantity)
+
     def _allowed(self, quantity: str | None, place: str | None, state: str | None) -> np.ndarray:
         allowed = self._alive.copy()
         if quantity:
-            concept = own_concept(quantity) if own_concept(quantity) in self._concepts else label_concept(quantity)
-            allowed &= self._concepts.dense(concept, len(allowed)) >= SURE
+            allowed &= self._concepts.dense(self._concept(quantity), len(allowed)) >= SURE
         for key in _keys(place, state):
             allowed &= self._filters.dense(key, len(allowed)) > 0
         return allowed
+
+
+def _checked(query: str) -> str:
+    if len(query) > MAX_QUERY_CHARS:
+        raise InputError(f"the query is longer than the limit of {MAX_QUERY_CHARS} characters")
+    return query.encode(errors="replace").decode().strip()
 
 
 def _keys(place: str | None, state: str | None) -> list[str]:

@@ -1,5 +1,6 @@
 """Finding a device by its name, id or model number, however it is spaced, cut short or mistyped."""
 
+import re
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Sequence
 
@@ -14,6 +15,7 @@ _WHOLE = "="  # marks a whole name or id
 _START, _SLIP = 0.6, 0.5  # beside an exact match's 1
 _MAX_COMPLETIONS = 500
 _SLIP_LENGTHS = range(5, 41)
+_PADDING = re.compile(r"(?<![0-9])0+(?=[0-9])")
 
 
 class Names:
@@ -22,7 +24,7 @@ class Names:
         self._sorted: list[str] | None = None  # the codes; sorted when the first query needs them
 
     def add(self, first_row: int, services: Sequence[Service]) -> None:
-        keys = [[*sorted(codes(s.name)), _WHOLE + squash(s.name), _WHOLE + squash(s.id)] for s in services]
+        keys = [[*sorted(codes(s.name)), _name_key(s.name), _WHOLE + squash(s.id)] for s in services]
         if self._sorted is not None and len(services) < 100:
             for key in {key for own in keys for key in own if key[0] != _WHOLE and key not in self._postings}:
                 insort(self._sorted, key)
@@ -43,7 +45,7 @@ class Names:
     def scores(self, query: str, alive: np.ndarray, count: Callable[[str], int]) -> np.ndarray:
         """Up to 1 for each code in the query, and for the whole of it. `count` gives the services that use a word."""
         whole = squash(query)
-        scores = self._match([_WHOLE + whole] if whole else [], alive)
+        scores = self._match([_WHOLE + whole, _name_key(whole)] if whole else [], alive)
         matched: list[str] = []
         for code in sorted(codes(query), key=lambda code: (-len(code), code)):
             # "CO2" is no model number, and "227z" adds nothing once "zg227z" is found.
@@ -81,3 +83,8 @@ class Names:
                 found[self._postings[key][0]] = 1
         found *= alive
         return found / np.float32(1 + np.log10(max(found.sum(), 1)) / 2)
+
+
+def _name_key(name: str) -> str:
+    """Nobody says the zero in "bench 07". In an id it counts."""
+    return 2 * _WHOLE + _PADDING.sub("", squash(name))

@@ -12,6 +12,7 @@ MAX_TEXT_CHARS = 100_000
 Progress = Callable[[str, int, int], None]  # a stage, its steps done and its steps in all
 
 _PLACE_KEYS = ("motekin:place", "place", "schema:location", "location")
+_ENVIRONMENT_KEYS = ("motekin:environment", "motekin:gateway")  # a gateway is often named after its site
 _SCHEMES = {"http": "HTTP", "https": "HTTP", "coap": "CoAP", "coaps": "CoAP", "mqtt": "MQTT", "mqtts": "MQTT"}
 _TEXT_FIELDS = ("name", "function", "interface", "state", "environment", "place")
 
@@ -67,7 +68,8 @@ class Service:
             raise InputError("not a Thing Description: it has no title")
         title = _words_in(thing["title"])
         function = [_words_in(thing.get("description")), *_types(thing)]
-        interface, quantities = [_protocol(thing.get("base"))], []
+        interface, quantities = [_protocol(thing.get("base")), _words_in(thing.get("motekin:source"))], []
+        measured: list[str] = []
         for name, affordance in _affordances(thing):
             interface += [name, _words_in(affordance.get("unit"))]
             forms = affordance.get("forms")
@@ -76,19 +78,21 @@ class Service:
             if "motekin:status" in affordance:
                 # Motekin's own: a channel's name says nothing of its quantity, and its description is boilerplate.
                 labels = [_words_in(affordance.get("motekin:quantity"))]
-                function += labels
+                measured += labels
             else:
                 names = [_words_in(affordance.get("title")) or name, *_types(affordance)]
                 labels = [label for label in (*names, name) if find_quantity(label)][:1]
                 function += [*names, _words_in(affordance.get("description"))]
             quantities += labels
+        # Probes are plugged in as they come, and their order must not rank one node above its twin.
+        function += sorted(measured, key=str.casefold)
         return cls(
             id=id or _field(thing.get("id"), "id") or title,
             name=title,
             function=", ".join(_distinct(function)),
             interface=" ".join(_distinct(interface)),
             state=state or _words_in(thing.get("motekin:state")),
-            environment=_words_in(thing.get("motekin:environment")),
+            environment=" ".join(_distinct([_words_in(thing.get(key)) for key in _ENVIRONMENT_KEYS])),
             quantities=_distinct(quantities),
             place=place or next(filter(None, (_words_in(thing.get(key)) for key in _PLACE_KEYS)), ""),
         )

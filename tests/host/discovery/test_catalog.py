@@ -70,6 +70,15 @@ def test_motekins_own_descriptions_count_labels_and_never_channel_names(tmp_path
     assert Index([service]).search("", quantity="temperature") == []
 
 
+def test_the_order_of_a_nodes_probes_makes_no_difference():
+    def node(*labels):
+        channels = {f"a{at}": {"motekin:status": "given", "motekin:quantity": each} for at, each in enumerate(labels)}
+        return Service.from_thing({"title": "node", "properties": channels, "motekin:gateway": "orchard"})
+
+    assert node("light", "CO2").function == node("CO2", "light").function == "CO2, light"
+    assert node().environment == "orchard"
+
+
 def test_anyone_elses_thing_description():
     thing = {
         "@context": "https://www.w3.org/2022/wot/td/v1.1",

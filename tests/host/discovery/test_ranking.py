@@ -31,6 +31,25 @@ def test_the_place_orders_the_hits_and_the_quantity_picks_them(site):
     assert ids(site, "is the greenhouse stuffy") == ["greenhouse-co2", "barn-co2", "office-co2"]
 
 
+def test_a_names_padding_zeros_need_not_be_typed():
+    benches = [Service(f"b{number}", f"bench-{number:02}") for number in (17, 7, 70, 1)]
+    assert [ids(benches, query)[0] for query in ("bench 7", "Bench-007", "bench 70")] == ["b7", "b7", "b70"]
+
+
+@pytest.mark.parametrize(
+    ("query", "quantity", "asked"),
+    [
+        ("is the greenhouse stuffy", None, {"CO2"}),
+        ("humdity and sap flow", None, {"humidity", "sap flow"}),
+        ("", "carbon dioxide", {"CO2"}),
+        ("greenhouse", None, set()),
+    ],
+)
+def test_the_labels_that_a_query_is_about(site, query, quantity, asked):
+    labels = [label for service in site for label in service.quantities]
+    assert Index(site).asked_for(query, labels, quantity=quantity) == asked
+
+
 def test_a_place_or_a_generic_word_alone_lists_its_devices(site):
     assert set(ids(site, "greenhouse")) == {s.id for s in site if s.place == "greenhouse"}
     assert len(ids(site, "sensors", limit=99)) == len(site)
