@@ -4,13 +4,12 @@ A module here adds its commands in `register(app)`, and imports its heavy parts 
 quick.
 """
 
-import importlib
 import io
-import pkgutil
 import sys
 
 import typer
 
+from motekin.cli import allocate, classify, cloud, demo, describe, detect, flash, gateway, search, site
 from motekin.errors import InputError
 
 app = typer.Typer(
@@ -20,9 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _module in pkgutil.iter_modules(__path__):
-    if _register := getattr(importlib.import_module(f"{__name__}.{_module.name}"), "register", None):
-        _register(app)
+for _module in (demo, describe, site, flash, gateway, cloud, detect, search, classify, allocate):
+    _module.register(app)
 
 
 def main() -> None:
