@@ -90,7 +90,7 @@ def bare_loop(port, database, total):
 
 def measure(gateway, payloads, pids, wait):
     """Wall and CPU seconds."""
-    started_s, used_s = time.perf_counter(), cpu_s(*pids)
+    used_s, started_s = cpu_s(*pids), time.perf_counter()
     wait({publish(gateway, payload) for payload in payloads})
     return time.perf_counter() - started_s, cpu_s(*pids) - used_s
 
@@ -237,28 +237,28 @@ def addresses(site, rng, streams):
     }
 
 
+def time_request(site, address, headers, pids):
+    """Wall and CPU seconds."""
+    used_s, started_s = cpu_s(*pids), time.perf_counter()
+    assert site.request("GET", address, headers=headers).status == 200, address
+    return time.perf_counter() - started_s, cpu_s(*pids) - used_s
+
+
 def pages(folder, postgres, scale):
     gateways = max(1, round(10 * scale))
     with Site(folder / "cloud", ["--database", postgres.new_database()] if postgres else []) as site:
         pids, started_s = [site.cloud.process.pid, *([postgres.pid] if postgres else [])], time.perf_counter()
         fill(site, gateways)
         print(f"{site.metric('readings_total'):,.0f} readings in {time.perf_counter() - started_s:.0f} s", flush=True)
-        busy_s = 1
-        while busy_s > 0.8:  # until roll-ups and layouts have caught up
-            used_s = cpu_s(*pids)
-            time.sleep(16)
-            busy_s = cpu_s(*pids) - used_s - 0.3 * bool(postgres)
+        while site.metric("streams_awaiting_rollup"):
+            time.sleep(3)
         cookies = site.request("GET", site.cloud.sign_in_link()).headers.get_all("Set-Cookie")
         headers = {"Cookie": "; ".join(cookie.split(";")[0] for cookie in cookies), "Accept-Encoding": "gzip"}
-        print(f"{'ms, of 40 requests':32} {'median':>7} {'95th':>7} {'CPU':>7}")
+        print(f"{'ms, of 40 requests':32} {'median':>7} {'95th':>7} {'CPU 95th':>9}")
         for name, address in addresses(site, random.Random(0), gateways * STREAMS_A_GATEWAY).items():
-            times_ms, used_s = [], cpu_s(*pids)
-            for _ in range(40):
-                started_s = time.perf_counter()
-                assert site.request("GET", address(), headers=headers).status == 200, name
-                times_ms.append(1000 * (time.perf_counter() - started_s))
-            median, high = np.percentile(times_ms, [50, 95])
-            print(f"{name:32} {median:7.0f} {high:7.0f} {25 * (cpu_s(*pids) - used_s):7.0f}", flush=True)
+            wall_ms, cpu_ms = 1000 * np.array([time_request(site, address(), headers, pids) for _ in range(40)]).T
+            median, high = np.percentile(wall_ms, [50, 95])
+            print(f"{name:32} {median:7.0f} {high:7.0f} {np.percentile(cpu_ms, 95):9.0f}", flush=True)
         memory = psutil.Process(pids[0]).memory_info()
         print(f"The server's own memory: {(memory.rss - memory.shared) / 1e6:.0f} MB")
 

@@ -18,7 +18,7 @@ from typing import Any
 from amqtt.adapters import BufferReader, ReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.errors import AMQTTError, MQTTError, NoDataError
-from amqtt.mqtt.connack import NOT_AUTHORIZED, SERVER_UNAVAILABLE, ConnackPacket
+from amqtt.mqtt.connack import NOT_AUTHORIZED, SERVER_UNAVAILABLE, UNACCEPTABLE_PROTOCOL_VERSION, ConnackPacket
 from amqtt.mqtt.connect import ConnectPacket
 
 from motekin import mqtt
@@ -26,6 +26,7 @@ from motekin.cloud.access import CLOUD_BROKER_USER
 
 log = logging.getLogger(__name__)
 
+_MQTT_3_1_1 = 4
 _CONNECT_TIMEOUT_S = 10
 _MAX_CONNECT_BYTES = 8192
 _MAX_PACKET_BYTES = mqtt.MAX_MODEL_BYTES + 65536
@@ -138,6 +139,8 @@ class EmbeddedBroker:
             writer.close()
 
     async def _refusal(self, connect: ConnectPacket) -> int | None:
+        if connect.proto_level != _MQTT_3_1_1:
+            return UNACCEPTABLE_PROTOCOL_VERSION
         user, password = connect.username, connect.password
         if (
             not user

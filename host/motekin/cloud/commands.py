@@ -69,8 +69,8 @@ def open_labels(gateway_id: int) -> dict[int, Command]:
 
 def notice_label(command: Command, stream: Stream) -> None:
     """A description that shows an accepted label is proof that it took effect."""
-    given = (stream.quantity, stream.unit) if stream.status == "given" else (None, None)
-    if given == (command.content["quantity"], command.content["unit"]):
+    given = stream.quantity if stream.status == "given" else None
+    if given == command.content["quantity"] and command.content["unit"] in (None, stream.unit):
         _settle(Command.objects.filter(pk=command.pk, state="accepted"), "done")
 
 

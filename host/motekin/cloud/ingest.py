@@ -42,6 +42,7 @@ class Ingest:
         """With `shared`, the broker divides the messages among all workers that have it."""
         self.overflowed = 0
         self.failed = 0
+        self.storing = True  # false while the database refuses writes, as when its disk is full
         self._queue: deque[_Received] = deque()
         self._queue_bytes = 0
         self._changed = threading.Condition()
@@ -108,12 +109,14 @@ class Ingest:
                 self._greet()
             for gateway, confirm in store(batch).items():
                 self.link.publish(*mqtt.encode(gateway, confirm))
+            self.storing = True
         except (OperationalError, InterfaceError) as error:
             connection.close()
             if not again:  # a deadlock between workers, or a connection from before the database restarted
                 return self._attempt(batch, again=True)
             log.warning("The database failed, so gateways will have to send %d messages again: %s", len(batch), error)
             self.failed += len(batch)
+            self.storing = False
             time.sleep(_UNAVAILABLE_PAUSE_S)
         except Exception:
             if len(batch) > 1:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
@@ -19,6 +20,11 @@ def guard(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpReque
     def middleware(request: HttpRequest) -> HttpResponse:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return HttpResponseBadRequest("A URL may not hold NUL.", content_type="text/plain")
+        try:
+            request.get_host()
+        except DisallowedHost:
+            advice = "The server does not answer to this host name. Give its address to `motekin cloud serve --url`."
+            return HttpResponseBadRequest(advice, content_type="text/plain")
         response = respond(request)
         response.headers.setdefault("Content-Security-Policy", _POLICY)
         response.headers.setdefault("Cache-Control", "no-store")

@@ -72,7 +72,7 @@ class Stream(models.Model):
     name = models.TextField()
     quantity = models.TextField(null=True, db_index=True)
     unit = models.TextField(null=True)
-    status = models.CharField(max_length=8, default="unknown", db_index=True)
+    status = models.CharField(max_length=8, default="unknown")
     confidence = models.FloatField(default=0)
     cluster = models.BigIntegerField(null=True)
     why = models.TextField(default="")
@@ -84,6 +84,7 @@ class Stream(models.Model):
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("device", "name"), name="one_stream_a_name"),)
+        indexes = (models.Index(fields=("status", "confidence"), name="streams_to_review"),)
 
 
 class LabelChange(models.Model):

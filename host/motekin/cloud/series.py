@@ -135,24 +135,29 @@ def _lower_watermarks(rows: Sequence[tuple]) -> None:
         db.execute(sql, [hour_ms, stream, hour_ms])
 
 
-def roll_up() -> Iterator[None]:
-    """Rolls up every hour before each stream's latest. Yields between short transactions, during which ingest waits."""
-    while due := db.query(
+def awaiting_roll_up() -> list[tuple]:
+    """Each stream whose watermark is before the hour of its latest reading, and that hour."""
+    return db.query(
         "SELECT id, hour_ms FROM (SELECT s.id, COALESCE(w.until_ms, 0) AS until_ms, "
         f"(SELECT MAX(time_ms) FROM cloud_reading WHERE stream_id = s.id) / {HOUR_MS} * {HOUR_MS} AS hour_ms "
         "FROM cloud_stream s LEFT JOIN cloud_watermark w ON w.stream_id = s.id) AS marks WHERE hour_ms > until_ms"
-    ):
-        finished = True
+    )
+
+
+def roll_up() -> Iterator[None]:
+    """Rolls up every hour before each stream's latest. Yields between short transactions, during which ingest waits."""
+    due = awaiting_roll_up()
+    while due:
+        unfinished = []
         for first in range(0, len(due), _STREAMS_A_STEP):
             with db.writing(_LOCK):
-                for stream, hour_ms in due[first : first + _STREAMS_A_STEP]:
-                    finished &= _roll_up_stream(stream, hour_ms)
+                unfinished += [goal for goal in due[first : first + _STREAMS_A_STEP] if not _roll_up_stream(*goal)]
             yield
-        if finished:
-            return
+        due = unfinished
 
 
 def _roll_up_stream(stream: int, goal_ms: int) -> bool:
+    """One step. Says whether it reached the goal."""
     [(from_ms,)] = db.query(
         "SELECT MIN(time_ms) FROM cloud_reading WHERE stream_id = %(stream)s "
         "AND time_ms >= COALESCE((SELECT until_ms FROM cloud_watermark WHERE stream_id = %(stream)s), 0)",
@@ -241,3 +246,9 @@ def latest(streams: Sequence[int] | None = None) -> dict[int, Row]:
         )
     rows = db.query(f"SELECT s.id, {_COLUMNS} FROM cloud_stream s CROSS JOIN {last} {chosen}", streams or ())
     return {row[0]: tuple.__new__(Row, row[1:]) for row in rows}
+
+
+def first_ms(device: int) -> int | None:
+    """The time of a device's first reading."""
+    first = "SELECT MIN(time_ms) FROM cloud_reading WHERE stream_id = s.id"
+    return db.query(f"SELECT MIN(({first})) FROM cloud_stream s WHERE device_id = %s", [device])[0][0]

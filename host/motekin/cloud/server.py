@@ -56,7 +56,7 @@ def serve(folder: Folder, listening: Listening) -> Iterator[None]:
     with alone(folder), ExitStack() as stack:
         public_url = _check_url(listening.public_url)
         web = stack.enter_context(_listen(listening.host, listening.port, "--port"))
-        settings.configure(folder, public_url, any_host=not _is_loopback(web))
+        settings.configure(folder, public_url, any_host=web.getsockname()[0] not in ("127.0.0.1", "::1"))
         from motekin.cloud import commands, jobs, kinship, series
 
         if not _is_loopback(web) and not (public_url or "").startswith("https"):
@@ -162,8 +162,8 @@ def _web_server(listener: socket.socket, ingest: Any, public_url: str | None) ->
     try:
         yield
     finally:
+        server.task_dispatcher.shutdown(timeout=2)  # first, since a finishing request needs what `close` closes
         server.trigger.pull_trigger(server.close)
-        server.task_dispatcher.shutdown(timeout=2)
 
 
 def _listen(host: str, port: int, option: str) -> socket.socket:
@@ -200,4 +200,4 @@ def _check_url(url: str | None) -> str | None:
 def _spare_the_collector() -> None:
     """Ingest makes tuples by the hundred thousand, none in a cycle, and each 700 would start a collection."""
     gc.freeze()
-    gc.set_threshold(100_000, 10, 10)
+    gc.set_threshold(50_000, 3, 3)

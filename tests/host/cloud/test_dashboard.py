@@ -137,6 +137,7 @@ def test_a_mark_in_the_picture_leads_to_its_device(page, greenhouse):
 
 
 def test_an_alert_is_acknowledged(page, greenhouse):
+    greenhouse[1].say_online(T0 + 39 * 3600)
     page.goto(greenhouse[0].url + "alerts?kind=probe-failure")
     expect(page.locator("nav")).to_contain_text("Alerts1")
     page.get_by_role("button", name="Seen").click()

@@ -72,9 +72,11 @@ def test_the_cloud_is_killed(tmp_path):
 def test_a_worker_the_broker_and_the_database_are_killed(tmp_path, mosquitto, postgres):
     options = ["--broker", mosquitto.url, "--database", postgres.new_database()]
     with Site(tmp_path, options) as site, Gateway(mosquitto.url) as gateway:
+        gateway.describe("d")
         line = [sys.executable, "-m", "motekin", "cloud", "worker", "--data", tmp_path]
         with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as worker:
             assert "share" in worker.stderr.readline()
+            wait_until(lambda: gateway.hellos)
             for at in range(10):
                 gateway.send(Readings([Reading("other", "a", T0 + at, 0.0)]))
             assert site.metric("duplicate_readings_total") == 0  # each went to one worker, not to both
@@ -96,3 +98,4 @@ def test_a_worker_the_broker_and_the_database_are_killed(tmp_path, mosquitto, po
         postgres.start()
         load.wait_for_more()
         load.check(site, others=10)
+        assert site.get("health")["status"] == "ok"

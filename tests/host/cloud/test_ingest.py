@@ -66,7 +66,7 @@ def test_the_later_report_wins_whichever_comes_first(site, gateway):
     stream = site.streams(gateway)["d", "a"]
     assert (stream["quantity"], stream["term"], stream["status"]) == ("Temp", "temperature", "inferred")
     device = site.get(f"api/devices/{stream['device']}")
-    assert (device["place"], device["rssi_dbm"]) == ("east", -80)
+    assert (device["place"], device["rssi_dbm"], device["streams"]) == ("east", -80, [stream["id"]])
     [alert] = site.all(f"api/alerts?gateway={gateway.name}")
     assert (alert["end"], alert["device"]) == ("2023-11-15T00:01:00Z", device["id"])
     assert site.all(f"api/alerts?gateway={gateway.name}&open=true") == []

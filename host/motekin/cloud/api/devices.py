@@ -1,5 +1,6 @@
 """Devices, their streams and labels."""
 
+from collections import defaultdict
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_field
@@ -25,9 +26,15 @@ from motekin.cloud.models import Device, LabelChange, Stream
 from motekin.vocabulary import find_quantity
 
 
+def _page_ids(serializer: serializers.Serializer) -> list[int]:
+    """Of all the rows being written out, so that one query can serve them all."""
+    return [row.pk for row in (serializer.parent.instance if serializer.parent else [serializer.instance])]
+
+
 class DeviceSerializer(serializers.ModelSerializer):
     gateway = serializers.CharField(source="gateway.name")
     last_seen = Time(source="last_seen_s", allow_null=True)
+    streams = serializers.SerializerMethodField()
 
     class Meta:
         model = Device
@@ -35,6 +42,15 @@ class DeviceSerializer(serializers.ModelSerializer):
             *("id", "gateway", "name", "source", "place", "streams", "outputs", "output_states"),
             *("last_seen", "rssi_dbm", "snr_db", "queue_length", "dropped", "failing_probes"),
         )
+
+    def get_streams(self, device: Device) -> list[int]:
+        if "streams" not in self.context:
+            self.context["streams"] = defaultdict(list)
+            for owner, id in (
+                Stream.objects.filter(device__in=_page_ids(self)).order_by("pk").values_list("device", "pk")
+            ):
+                self.context["streams"][owner].append(id)
+        return self.context["streams"][device.pk]
 
 
 class DeviceFilters(serializers.Serializer):
@@ -55,7 +71,7 @@ class SwitchSerializer(serializers.Serializer):
 class Devices(Collection):
     """Devices, with their health."""
 
-    queryset = Device.objects.select_related("gateway").prefetch_related("streams")
+    queryset = Device.objects.select_related("gateway")
     serializer_class = DeviceSerializer
     filters = DeviceFilters
 
@@ -94,9 +110,7 @@ class StreamSerializer(serializers.ModelSerializer):
     @extend_schema_field(ReadingSerializer(allow_null=True))
     def get_latest(self, stream: Stream) -> dict[str, Any] | None:
         if "latest" not in self.context:
-            self.context["latest"] = series.latest(
-                [each.pk for each in self.parent.instance] if self.parent else [stream.pk]
-            )
+            self.context["latest"] = series.latest(_page_ids(self))
         row = self.context["latest"].get(stream.pk)
         return row and reading_json(row)
 

@@ -15,6 +15,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import api_view
 from rest_framework.response import Response
 
+from motekin.cloud import series
 from motekin.cloud.models import Alert, Counter, Delivery, Device, Gateway, Stream
 from motekin.cloud.server import INGEST
 
@@ -27,7 +28,7 @@ Metric = tuple[str, str, float | dict[str, float]]
 def health(request: HttpRequest) -> JsonResponse:
     try:
         Counter.objects.exists()
-        database = True
+        database = request.META[INGEST].storing
     except Error:
         database = False
     parts = {"database": database, "broker": request.META[INGEST].healthy}
@@ -62,6 +63,7 @@ def _metrics(ingest: Any) -> Iterator[Metric]:
         Stream.objects.values_list("status").annotate(Count("pk"))
     )
     yield "streams", "Streams, by how they were named.", {f'status="{name}"': n for name, n in statuses.items()}
+    yield "streams_awaiting_rollup", "Streams whose aggregates are slower for now.", len(series.awaiting_roll_up())
     yield "open_alerts", "Alerts that have not ended.", Alert.objects.filter(end_s=None).count()
     yield "waiting_commands", "Commands that no gateway has answered.", Delivery.objects.count()
     gateways = {f'gateway="{each.name}"': each for each in Gateway.objects.order_by("name")}

@@ -156,7 +156,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField()),
                 ("quantity", models.TextField(db_index=True, null=True)),
                 ("unit", models.TextField(null=True)),
-                ("status", models.CharField(db_index=True, default="unknown", max_length=8)),
+                ("status", models.CharField(default="unknown", max_length=8)),
                 ("confidence", models.FloatField(default=0)),
                 ("cluster", models.BigIntegerField(null=True)),
                 ("why", models.TextField(default="")),
@@ -236,6 +236,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="device",
             constraint=models.UniqueConstraint(fields=("gateway", "name"), name="one_device_a_name"),
+        ),
+        migrations.AddIndex(
+            model_name="stream",
+            index=models.Index(fields=["status", "confidence"], name="streams_to_review"),
         ),
         migrations.AddConstraint(
             model_name="stream",

@@ -49,7 +49,9 @@ def chart(request: HttpRequest, id: int) -> JsonResponse:
     span_s, end_s, _ = _period(request, stream.device, latest)
     kinds = quantities_in_use()
     tint = colour(kinds.index(stream.quantity)) if stream.quantity in kinds else NEUTRAL
-    return JsonResponse(stream_figure(stream.pk, stream.unit or "", tint, 1000 * (end_s - span_s), 1000 * end_s))
+    # A young device's readings fill the chart, and don't huddle at its end.
+    start_s = max(end_s - span_s, min((series.first_ms(stream.device_id) or 0) // 1000, end_s - 600))
+    return JsonResponse(stream_figure(stream.pk, stream.unit or "", tint, 1000 * start_s, 1000 * end_s))
 
 
 def _period(request: HttpRequest, device: Device, latest: dict[int, series.Row]) -> tuple[int, int, int]:

@@ -84,6 +84,7 @@ def _cards(devices: list[Device], gateways: dict, latest: dict[int, series.Row],
     cards = []
     for device in devices:
         own, gateway = streams[device.pk], gateways.get(device.gateway_id) or device.gateway
+        own.sort(key=lambda stream: (not stream["quantity"], (stream["quantity"] or "").casefold()))
         times_s = [stream["latest"].time_s for stream in own if stream["latest"]]
         cards.append(
             {
