@@ -2,14 +2,30 @@
 
 from motekin.anomaly._detector import Detector
 from motekin.anomaly._model import Model
-from motekin.anomaly._terms import FAULTS, NODE_EVENT, PLACEHOLDER, SITE_EVENT, Episode, Key, Outcome, Reading, Verdict
+from motekin.anomaly._terms import (
+    BROKEN,
+    FAULTS,
+    NAMES,
+    NODE_EVENT,
+    PLACEHOLDER,
+    SITE_EVENT,
+    SPIKE,
+    Episode,
+    Key,
+    Outcome,
+    Reading,
+    Verdict,
+)
 from motekin.anomaly._train import train
 
 __all__ = [
+    "BROKEN",
     "FAULTS",
+    "NAMES",
     "NODE_EVENT",
     "PLACEHOLDER",
     "SITE_EVENT",
+    "SPIKE",
     "Detector",
     "Episode",
     "Key",

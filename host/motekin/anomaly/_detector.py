@@ -1,9 +1,11 @@
 """The detector that the gateway and `motekin detect` share."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from math import inf, isfinite
+from typing import Any
 
+from motekin.anomaly import _resume
 from motekin.anomaly._episodes import QUIET_S, Episodes, Lane
 from motekin.anomaly._kin import MAX_KIN
 from motekin.anomaly._model import MAX_STREAMS, Model
@@ -78,13 +80,26 @@ class Detector:
                 verdicts.append(note(lane, time_s, period_s, finding) if finding or lane.episode else ORDINARY)
         return Outcome(verdicts, self._episodes.take_news())
 
-    def expire(self, before_s: float = inf) -> list[Episode]:
-        """Close the episodes with nothing flagged since this time: their streams have fallen silent."""
+    def expire(self, before_s: float = inf, keep: Container[int] = ()) -> list[Episode]:
+        """Close the episodes with nothing flagged since this time, but for some: their streams have fallen silent."""
         for episode in list(self._episodes.open.values()):
-            if episode.end_s < before_s:
+            if episode.end_s < before_s and episode.id not in keep:
                 for lane in list(episode.lanes):
                     self._episodes.leave(lane)
         return self._episodes.take_news()
+
+    def suspend(self, episode: int) -> dict[str, Any]:
+        """An open episode and its streams' state, fit for JSON."""
+        return _resume.pack(self._episodes.open[episode], self._lanes)
+
+    def resume(self, saved: dict[str, Any]) -> bool:
+        """Go on with a suspended episode, after `set_kind` for its streams. False if none of them can go on."""
+        if saved["version"] != _resume.VERSION:
+            return False
+        episode = _resume.unpack(saved, self._lanes)
+        if episode.lanes:
+            self._episodes.reopen(episode)
+        return bool(episode.lanes)
 
     def forget(self, stream: Key) -> list[Episode]:
         """Drop a stream that was removed from the site. Returns the episodes that this closes."""

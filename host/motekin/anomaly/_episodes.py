@@ -83,6 +83,12 @@ class Episodes:
         news, self._news = self._news, []
         return news
 
+    def reopen(self, episode: _Open) -> None:
+        self.open[episode.id] = episode
+        self._next_id = max(self._next_id, episode.id + 1)
+        for lane in episode.lanes:
+            self._at_node[lane.key[0]] = episode
+
     def note(self, lane: Lane, time_s: float, period_s: float, finding: Finding | None) -> Verdict:
         if finding is STAYED and lane.episode:
             lane.episode.stayed = True

@@ -61,7 +61,9 @@ def likely_repeats(values: np.ndarray) -> float:
 
 def robust_limits(times_s: np.ndarray, values: np.ndarray, before: Limits | None, weight: float) -> Limits | None:
     """Limits without a model: wide multiples of the usual step in these last readings, blended into earlier limits."""
-    step = usual_step(values)
+    # A rest at 0 says nothing of how a stream moves, and a night would make the sunrise after it look like a fault.
+    awake = np.flatnonzero((values != 0) | (np.diff(values, prepend=0) != 0) | (np.diff(values, append=0) != 0))
+    step = usual_step(values[awake]) if len(awake) >= MIN_READINGS else 0
     if not step:
         return before
     middle = len(values) // 2

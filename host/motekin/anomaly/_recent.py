@@ -16,13 +16,14 @@ Anchors = list[tuple["Recent", float, float]]  # kin, gain, and its value at one
 
 
 class Recent:
-    __slots__ = ("faulty", "kin", "times_s", "values")
+    __slots__ = ("faulty", "held", "kin", "times_s", "values")
 
     def __init__(self) -> None:
         self.times_s = array("d")
         self.values = array("d")
         self.kin: list[tuple[Recent, float, float]] = []  # each with the gain and offset that predict this stream
         self.faulty = False  # in a lasting fault, so that it is no witness
+        self.held = 0  # for how many readings a jump has been held
 
     def anchors_at(self, time_s: float, period_s: float) -> Anchors:
         """Where each of the kin stood at this time."""
@@ -42,7 +43,8 @@ class Recent:
         found, oldest_s = [], time_s - max(MAX_STALE_S, 2 * period_s)
         for other, gain, offset in self.kin:
             at = bisect_right(other.times_s, time_s) - 1
-            if at < 0 or other.faulty or (then_s := other.times_s[at]) < oldest_s:
+            # One that has itself just jumped may be in the same fire.
+            if at < 0 or other.faulty or other.held or (then_s := other.times_s[at]) < oldest_s:
                 continue
             predicted = gain * other.values[at] + offset
             distance = value - predicted

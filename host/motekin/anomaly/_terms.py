@@ -16,6 +16,9 @@ METHODS = ("default", "paper", "robust")
 SPIKE, STUCK, BIAS, DRIFT, NOISE = FAULTS = ("spike", "stuck", "bias", "drift", "noise")
 NODE_EVENT, SITE_EVENT = "event at one node", "event across nodes"
 PLACEHOLDER = "placeholder"
+NAMES = (*FAULTS, NODE_EVENT, SITE_EVENT, PLACEHOLDER)
+# These say that the probe is at fault. A reading under any other name may be true.
+BROKEN = frozenset((STUCK, NOISE, PLACEHOLDER))
 
 # Not a flag: the last jump was no spike, though too small to go on flagging.
 STAYED: Finding = (BIAS, 0.0)

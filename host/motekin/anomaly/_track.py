@@ -59,7 +59,6 @@ class Track(Recent):
         "busy",
         "count",
         "drifting",
-        "held",
         "held_at",
         "jumped_at",
         "last_change",
@@ -92,8 +91,7 @@ class Track(Recent):
         self.busy = 0  # a bit for each of the last 16 changes: was it large?
         self.repeats = 0
         self.resting_distance: float | None = None  # from kin, early in a run of repeats
-        # While a jump is held: for how many readings, from which level, and past which bound.
-        self.held = 0
+        # While a jump is held: from which level, and past which bound.
         self.level = self.bound = self.offset = 0.0
         self.anchors: Anchors = []
         self.drifting = 0  # checks in a row
@@ -136,7 +134,10 @@ class Track(Recent):
         if self.limits and (self.repeats > SWING_READINGS or self.count - self.stuck_at < len(self.values)):
             return  # a stuck probe must not become the measure
         weight = max(2 / (self.refits + 2), 0.02)
-        self.limits = robust_limits(np.array(self.times_s), np.array(self.values), self.limits, weight)
+        before = self.limits
+        self.limits = robust_limits(np.array(self.times_s), np.array(self.values), before, weight)
+        if self.held and before and self.limits:
+            self.limits = self.limits._replace(centre=before.centre)  # or the way back would look like the fault
         self.refits += self.limits is not None
 
     def _test(self, limits: Limits, time_s: float, value: float) -> Finding | None:

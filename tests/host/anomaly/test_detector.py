@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from motekin.anomaly import NODE_EVENT, SITE_EVENT, Detector, train
+from motekin.sim import greenhouse
 
 T2 = ("n2", "temperature")
 
@@ -40,6 +41,14 @@ def staggered(readings, urgent=()):
         return min([due_s] + [time_s for node, time_s in urgent if node == reading[0] and time_s >= reading[2]])
 
     return sorted(readings, key=lambda reading: (sent_s(reading), reading[0]))
+
+
+def test_a_first_sunrise_is_no_fault():
+    times_s = 4 * 3600 + 60.0 * np.arange(480)
+    for node in range(5):
+        light = greenhouse.values("light", node, times_s)
+        verdicts = Detector().push(("n", "light", *each) for each in zip(times_s, light, strict=True)).verdicts
+        assert not any(verdict.name for verdict in verdicts)
 
 
 def test_an_ordinary_day_raises_nothing(site, model):
