@@ -36,6 +36,9 @@ class Memory:
     timetable: list[list[int]] = field(default_factory=list)  # the fields of each announced plan
     described: list[int] = field(default_factory=list)  # cells that have had a round
     sketches: dict[str, list[str]] = field(default_factory=dict)  # hexadecimal, by node; "" for none
+    # Both by "node/channel": the last anomalous reading in the open window, and a sketch that was refused for one.
+    spoiled_s: dict[str, float] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
 
 
 class Rounds:
@@ -60,12 +63,19 @@ class Rounds:
         self.memory.due_s = now_s
         self.changed = True
 
+    def spoil(self, node: int, channel: int, time_s: float) -> None:
+        """A node sketches all that it samples, so a window with a serious anomaly must give way to the one before."""
+        name, spoiled_s = f"{node}/{channel}", self.memory.spoiled_s
+        self.changed |= name not in spoiled_s
+        spoiled_s[name] = max(time_s, spoiled_s.get(name, 0))
+
     def hear_sketch(self, node: int, channel: int, sketch: bytes, now_s: float) -> None:
         """A sketch from a node that has had no round since it booted. One from a round is better, and stays."""
         memory, cell = self.memory, node >> 8
         known = memory.sketches.setdefault(str(node), [])
         known += [""] * (channel + 1 - len(known))
-        if not (known[channel] and self._peers[node].names.get(str(channel))):
+        settled = self._peers[node].names.get(str(channel)) or f"{node}/{channel}" in memory.spoiled_s
+        if not (known[channel] and settled):
             known[channel] = sketch.hex()
             self.relabel([cell] if not self._peers[node].tokens()[channel] else memory.described)
         if cell not in memory.described:
@@ -168,7 +178,7 @@ class Rounds:
         ended, self.round = self.round, None
         if ended is None:
             return []
-        self.memory.timetable.pop(0)
+        start_s = self.memory.timetable.pop(0)[0]
         self.changed = True
         plan, table = ended.plan, ended.table
         heard_labels = True
@@ -178,13 +188,30 @@ class Rounds:
             heard_labels &= not held or [label for label, _ in records] == peer.tokens()
             # A node that missed the round, or had just rebooted, keeps its older sketch, and so its place as a seed.
             older = [sketch for _, sketch in self._records(peer)]
-            sketches = [new or old or b"" for (_, new), old in zip(records, older, strict=True)]
+            sketches = []
+            for at, ((label, new), old) in enumerate(zip(records, older, strict=True)):
+                sketches.append(self._choose_sketch(f"{peer.id}/{at}", new, old, start_s))
+                # The nodes agreed their weights on the seeds that they heard.
+                heard_labels &= not (label and new) or sketches[-1] == new
             self.memory.sketches[str(peer.id)] = [sketch.hex() for sketch in sketches]
         if plan.survey:
             return []
         self.memory.described = sorted({*self.memory.described, plan.cell})
         self._stale.discard(plan.cell)
         return [self._judge(plan.cell, ended.negotiation.offer if heard_labels else None)]
+
+    def _choose_sketch(self, name: str, new: bytes | None, old: bytes | None, closed_s: int) -> bytes:
+        """A node offers one window's sketch until it closes the next, so a refused one is remembered."""
+        memory = self.memory
+        if not new or new == old or new.hex() == memory.refused.get(name):
+            return old or new or b""
+        if name not in memory.spoiled_s:
+            memory.refused.pop(name, None)
+            return new
+        if memory.spoiled_s[name] < closed_s:
+            del memory.spoiled_s[name]
+        memory.refused[name] = new.hex()
+        return old or new
 
     def _judge(self, cell: int, offer: bytes | None = None) -> Described:
         bundles = {slot: self._records(peer) for slot, peer in self._members()[cell].items()}

@@ -1,6 +1,6 @@
 """Self-description of whole nodes, with the hub scheduling it."""
 
-from linked import HOUR_MS, MINUTE_MS, LinkedSite
+from linked import EPOCH_S, HOUR_MS, MINUTE_MS, LinkedSite
 from motekin_node import frame
 
 NAMES = [b"temperature", b"humidity", b"light", b"co2"]
@@ -87,3 +87,30 @@ def test_a_node_that_runs_out_of_memory_in_a_round_is_named_by_the_gateway():
     site.run(2 * HOUR_MS)
     assert names(site)[5] == NAMES
     assert {frame.peek(sent.data)[1] for sent in frames(site, frame.COMMAND)} == {5}
+
+
+def test_a_window_with_a_serious_anomaly_gives_way_to_the_one_before():
+    site = LinkedSite(range(6), labelled=(0, 1, 2), period_s=600)
+    site.run(3 * HOUR_MS)
+    before = site.gateway.hub.rounds.memory.sketches["4"]
+
+    def next_round(hours):
+        site.run(hours * HOUR_MS)
+        site.gateway.hub.request_round(int(site.channel.now_ms))
+        site.run(HOUR_MS)
+        return site.gateway.hub.rounds.memory.sketches["4"]
+
+    # Two probes stick at one value, and the gateway is told of only one.
+    site.probes = lambda node, time_s: (
+        [85.0, *site.greenhouse(node, time_s)[1:]] if node > 3 else site.greenhouse(node, time_s)
+    )
+    site.gateway.hub.rounds.spoil(4, 0, EPOCH_S + 3 * 3600)
+    site.run(HOUR_MS)
+    site.start_gateway()
+    during = next_round(10)
+    assert [new == old for new, old in zip(during, before, strict=True)] == [True, False, False, False]
+    assert site.published()[5, 0] != site.published()[4, 0] == b"temperature"
+    site.run(HOUR_MS)
+    assert names(site)[4][0] == b"temperature"
+    site.probes = site.greenhouse
+    assert next_round(10)[0] != before[0]
