@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -96,6 +97,15 @@ def status(context: typer.Context, config: Config = None, data: Data = None, as_
         terminal.show(f"The gateway is {'starting' if found['running'] else 'not running'}.")
     age = f"; the oldest has waited {found['backlog_age_s']:,.0f} s" if found["messages"] else ""
     terminal.show(f"Backlog: {found['backlog']:,} readings in {found['messages']:,} messages{age}.")
+    if "summary_whole_bytes" in (counters := found.get("counters", {})):
+        from motekin.mqtt import summary_saving
+
+        terminal.show(f"Summary mode has saved {summary_saving(counters):.0%} of the readings' bytes.")
+    if "models" in found:
+        models = {"anomaly": "none yet, so the robust detector"} | {
+            k: f"version {v}" for k, v in found["models"].items()
+        }
+        terminal.show(f"Models: {'; '.join(f'{name}, {words}' for name, words in models.items())}.")
     for text in found.get("problems", ()):
         terminal.show(f"Problem: {text}")
     for each in found["set_aside"][-5:]:
@@ -147,6 +157,36 @@ def label(
         command = mqtt.Label(issued_s=0, device=device, channel=channel, quantity=quantity or None, unit=unit or None)
         store.post(*mqtt.encode("local", command, mqtt.new_id()))
     terminal.say("Saved. A running gateway takes it within a second; see `motekin gateway streams`.")
+
+
+@gateway.command()
+def export(
+    context: typer.Context,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601; UTC unless it has a zone.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="Not included.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")] = None,
+    config: Config = None,
+    data: Data = None,
+) -> None:
+    """Print as CSV the readings that summary mode has kept on the gateway."""
+    import csv
+    import sys
+
+    from motekin.cloud.times import iso
+    from motekin.gateway.store import Store
+    from motekin.spreadsheet import inert
+
+    start_s, end_s, count = _time_s("--start", start, 0), _time_s("--end", end, float("inf")), 0
+    with closing(Store(_folder(_settings(context, config, data)), create=False)) as store:
+        write = csv.writer(sys.stdout, lineterminator="\n").writerow
+        write(("time", "device", "channel", "value", "anomaly", "approximate"))
+        for name, channel, time_s, value, anomaly, approximate in store.raw():
+            if start_s <= time_s < end_s and device in (None, name):
+                cell = inert(value) if isinstance(value, str) else value
+                write((iso(time_s), inert(name), inert(channel), cell, anomaly, "true" if approximate else ""))
+                count += 1
+    if not count:
+        terminal.say("No reading fits. The gateway keeps readings only under [summary] in its settings.")
 
 
 @gateway.command("reset-clock")
@@ -259,7 +299,15 @@ def _given(**options: object) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value}
 
 
-def _iso(time_s: float) -> str:
-    from datetime import UTC, datetime
+def _time_s(option: str, text: str | None, default_s: float) -> float:
+    if text is None:
+        return default_s
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{option}: {text!r} is not a time such as 2024-03-31T14:05:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
+
+def _iso(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from motekin.demo.world import DECIMALS, PERIOD_S, UNITS, Spot, Vents, World
+from motekin.anomaly import NODE_EVENT, SITE_EVENT
+from motekin.demo.world import DECIMALS, PERIOD_S, UNITS, Fire, Spot, Torch, Vents, World
 from motekin.gateway.radios import Core
 from motekin.gateway.radios.simulated import SimulatedRadio
 from motekin.gateway.service import Service
-from motekin.gateway.settings import Settings
+from motekin.gateway.settings import Rule, Settings, Watched
 from motekin.gateway.store import Store
 from motekin.sim.channel import Air, Channel, Station
 from motekin.sim.devices import SimulatedNode, device_config
@@ -22,6 +23,7 @@ from motekin.tokens import label_token
 _HOUR_S, _DAY_S = 3600, 86400
 # The nodes are switched on before dawn and described before noon, so their sketches have both dark and sun in them.
 _START_OF_DAY_S = 4 * _HOUR_S
+_TORCH_AFTER_S, _FIRE_AFTER_S = 600, 1800
 _SITE = {"name": "greenhouse", "period_s": PERIOD_S, "max_delay_s": 600, "settle_s": 6 * _HOUR_S}
 
 
@@ -42,12 +44,24 @@ class Greenhouse(SimulatedRadio):
                 self.nodes[spot.name] = SimulatedNode(self.channel, station, self._config(site, node, spot), probes)
                 # An installer switches them on one by one.
                 self.channel.at(20_000 * spot.number, self.nodes[spot.name].power_on)
-        self._vents = {spot.place: self.nodes[spot.name] for spot in world.spots if spot.outputs}
-        world.disturbances.append(Vents(lambda place: self._vents[place].outputs.get(0, False)))
+        self._switchers = {spot.place: spot for spot in world.spots if spot.outputs}
+        world.disturbances.append(Vents(partial(self._is_on, "vent")))
+
+    def stage_events(self) -> None:
+        """A torch in the north house, and then a fire in the south house."""
+        now_s, spots = (self.epoch_ms + self.now_ms()) / 1000, self.world.spots
+        self.world.disturbances += [
+            Torch(spots[2].name, now_s + _TORCH_AFTER_S),
+            Fire(spots[26], now_s + _FIRE_AFTER_S, partial(self._is_on, "mister")),
+        ]
 
     def run(self, core: Core, duration_ms: float) -> None:
         super().run(core, duration_ms)
         self.channel.log.clear()
+
+    def _is_on(self, output: str, place: str) -> bool:
+        spot = self._switchers[place]
+        return self.nodes[spot.name].outputs.get(spot.outputs.index(output), False)
 
     def _read(self, spot: Spot, true_ms: float) -> list[float | str]:
         return self.world.read(spot, (self.epoch_ms + true_ms) / 1000)
@@ -72,6 +86,21 @@ def simulated_service(settings: Settings, speed: float, world: World | None = No
     places = {spot.name: spot.place for spot in world.spots}
     settings = settings.model_copy(update={"site": path, "places": places | settings.places})
     return Service(settings, partial(Greenhouse, world, path, settings.data, speed))
+
+
+def fire_rules(world: World) -> list[Rule]:
+    """Each house's mister answers an event that shows in its temperature."""
+    return [
+        Rule(
+            name=f"Mist the {spot.place.lower()}",
+            device=spot.name,
+            output="mister",
+            anomaly=[NODE_EVENT, SITE_EVENT],
+            watch=Watched(place=spot.place, quantity="temperature"),
+        )
+        for spot in world.spots
+        if spot.outputs
+    ]
 
 
 def _register(site: Site, spot: Spot) -> Node:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motekin import cloud
-from motekin.demo.greenhouse import Greenhouse, simulated_service
+from motekin.demo.greenhouse import Greenhouse, fire_rules, simulated_service
 from motekin.demo.world import World
 from motekin.errors import InputError
 from motekin.gateway.service import Service
@@ -42,7 +42,9 @@ class Demo:
         self.cloud = _start_cloud(data, port)
         try:
             login = Login(url=self.cloud.add_gateway(GATEWAY).url)
-            self.service: Service = simulated_service(Settings(data=data / GATEWAY, broker=login), math.inf, world)
+            world = world or World()
+            settings = Settings(data=data / GATEWAY, broker=login, rules=fire_rules(world))
+            self.service: Service = simulated_service(settings, math.inf, world)
         except BaseException:
             self.cloud.stop()
             raise
@@ -63,6 +65,7 @@ class Demo:
         self._run_while(lambda: self.service.store.messages > 0, 0, stop)
         if not stop.is_set():
             on_ready(self._ready())
+            self.greenhouse.stage_events()
         while not stop.is_set():
             forget_old_readings(self._data, self.service.gateway.now_s())
             until_s = time.monotonic() + 60
@@ -77,11 +80,16 @@ class Demo:
 
     def _described(self) -> bool:
         gateway = self.service.gateway
-        judged = all(channel.sketch for device in gateway.catalog.devices.values() for channel in device.channels)
+        judged = all(
+            channel.sketch
+            for device in gateway.catalog.devices.values()
+            for channel in device.channels
+            if device.source != "virtual"
+        )
         return judged and all(node.device for node in self.greenhouse.nodes.values())
 
     def _ready(self) -> Ready:
-        devices = self.service.gateway.catalog.devices.values()
+        devices = [each for each in self.service.gateway.catalog.devices.values() if each.source != "virtual"]
         named = [bool(channel.quantity) for device in devices for channel in device.channels]
         link = self.cloud.sign_in_link()
         return Ready(link, self.cloud.url, str(self._data), len(devices), sum(named), named.count(False))

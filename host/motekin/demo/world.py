@@ -1,5 +1,6 @@
 """What the demo's probes read. Everything here is simulated."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ def lay_out(seed: int = 0) -> list[Spot]:
         quantities = rng.permutation(list(greenhouse.UNITS)).tolist() + [SOIL] * (bench in (2, 5, 8))
         place = f"{('North', 'Middle', 'South')[house]} house"
         position = 25.0 * bench + 10, 80.0 * house + 20 * (bench % 2)
-        outputs = ("vent",) if bench == 4 else ()
+        outputs = ("vent", "mister") if bench == 4 else ()
         spots.append(Spot(number, f"bench-{number + 1:02}", place, *position, tuple(quantities), bench == 0, outputs))
     return spots
 
@@ -70,10 +71,10 @@ class World:
     def _values(self, quantity: str, node: int, times_s: np.ndarray) -> np.ndarray:
         if quantity != SOIL:
             return greenhouse.values(quantity, node, times_s, self._seed)
-        # Drip lines run every four hours. The soil wets within minutes, and dries until the next time.
+        # Drip lines run every four hours. The soil wets over half an hour, and dries until the next time.
         level, swing = np.random.default_rng([self._seed, node]).uniform((31, 5), (35, 7))
         since_s = times_s % (4 * 3600)
-        return level + swing * (np.exp(-since_s / 9000) - np.exp(-since_s / 240) * (1 - np.exp(-1.6)))
+        return level + swing * (np.exp(-since_s / 9000) - np.exp(-since_s / 1200) * (1 - np.exp(-1.6)))
 
 
 class Vents:
@@ -90,5 +91,41 @@ class Vents:
         share = self._shares.get(spot.number, 0.0)
         share += (self._is_open(spot.place) - share) * PERIOD_S / self._SETTLING_S
         self._shares[spot.number] = share
+        for quantity, change in self._FULL_EFFECT:
+            values[quantity] += share * change
+
+
+@dataclass(frozen=True)
+class Torch:
+    """Somebody holds a strong torch to one light sensor for three minutes."""
+
+    name: str
+    start_s: float
+
+    def __call__(self, spot: Spot, time_s: float, values: dict[str, float]) -> None:
+        if spot.name == self.name and 0 <= time_s - self.start_s < 180:
+            values["light"] += 70_000
+
+
+class Fire:
+    """It heats, dries and smokes the benches around it, and burns for an hour unless its house's mister runs."""
+
+    _BURNS_S = 3600
+    _MISTED_S = 300  # puts it out
+    _REACH_M = 40
+    _FULL_EFFECT = (("temperature", 34.0), ("humidity", -38.0), ("CO2", 1500.0))
+
+    def __init__(self, at: Spot, start_s: float, is_misted: Callable[[str], bool]) -> None:
+        self._at, self._start_s, self._is_misted = at, start_s, is_misted
+        self._out_s = start_s + self._BURNS_S
+
+    def __call__(self, spot: Spot, time_s: float, values: dict[str, float]) -> None:
+        distance_m = math.hypot(spot.x_m - self._at.x_m, spot.y_m - self._at.y_m)
+        if time_s < self._start_s or distance_m > self._REACH_M:
+            return
+        if self._is_misted(self._at.place):
+            self._out_s = min(self._out_s, time_s + self._MISTED_S)
+        grown = 1 - math.exp(-(min(time_s, self._out_s) - self._start_s) / 60)
+        share = grown * math.exp(-max(0, time_s - self._out_s) / 120) * (1 - distance_m / (2 * self._REACH_M))
         for quantity, change in self._FULL_EFFECT:
             values[quantity] += share * change

@@ -52,6 +52,7 @@ class Catalog:
     ) -> None:
         self.devices = load_descriptions(saved)
         self.changed: set[str] = set()  # since its owner last cleared this; removed devices too
+        self.revision = 0  # counts the changes
         self._journal = journal
         self._places = places
         self._now_s = now_s
@@ -72,11 +73,19 @@ class Catalog:
         self.devices[name] = self._journal.descriptions[name] = new
         self._journal.changes.records[_SCOPE, name] = new.model_dump_json(exclude_defaults=True)
         self.changed.add(name)
+        self.revision += 1
+
+    def retire(self, name: str) -> None:
+        """Removes a device, and tells the cloud so."""
+        if name in self.devices:
+            self.update(name, removed=True)
+            self.remove(name)
 
     def remove(self, name: str) -> None:
         if self.devices.pop(name, None):
             self._journal.put(_SCOPE, name, None)
             self.changed.add(name)
+            self.revision += 1
 
     def set_channels(self, name: str, labels: Mapping[str, Label | None], **fields: Any) -> None:
         """Gives a device these channels and labels. A channel whose label is as it was keeps its verdict."""

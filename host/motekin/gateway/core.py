@@ -16,6 +16,7 @@ from motekin.gateway.radios import Heard, Transceiver
 from motekin.gateway.settings import Settings
 from motekin.gateway.stages import Pipeline, Stage
 from motekin.gateway.store import Changes, Store
+from motekin.gateway.summaries import Summaries
 from motekin.gateway.thirdparty.formats import Report
 from motekin.gateway.thirdparty.streams import ThirdParties
 from motekin.gateway.watch import Watch
@@ -65,6 +66,7 @@ class Gateway:
         self.nodes = Nodes(site, self.hub, self.catalog, journal)
         self.third_parties = ThirdParties(self, settings.max_third_party_streams, site.round_every_s)
         self.commands = Commands(self)
+        self.summaries = Summaries(self, settings.summary)
         self.pipeline = Pipeline(stages, journal)
         self.pipeline.start(self)
 
@@ -107,6 +109,8 @@ class Gateway:
     def label(self, device: str, channel: str, label: Label | None) -> tuple[int, int] | None:
         """Returns the node and channel that are to be told, if the device is one of ours."""
         index = find_channel(self.catalog.devices, device, channel)
+        if self.catalog.devices[device].source == "virtual":
+            raise InputError(f"{device!r} is a virtual sensor, which has the name that it was trained under")
         node = self.nodes.find(device)
         if node is not None:
             self.nodes.set_label(node, index, label)
@@ -234,6 +238,8 @@ class Gateway:
     def _process(self) -> None:
         readings, self._readings = self.pipeline.process(self._readings), []
         self._unsaved += readings
+        self.third_parties.sketch(readings)
+        readings = self.summaries.thin(readings)
         self.journal.send_readings(self._add_units(readings) if self._with_units else readings)
 
     def _add_units(self, readings: Sequence[mqtt.Reading]) -> list[mqtt.Reading]:

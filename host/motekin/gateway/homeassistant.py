@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
-from motekin import mqtt
+from motekin import anomaly, mqtt
+from motekin.gateway import anomalies, rules
 from motekin.gateway.core import Gateway
 from motekin.gateway.sender import Publisher
 from motekin.vocabulary import home_assistant
@@ -20,6 +21,15 @@ _STATE_CLASSES: dict[str | None, str] = {"energy": "total", "water": "total", "w
 
 def availability_topic(gateway: str) -> str:
     return f"motekin/{gateway}/ha/status"
+
+
+def _causes(episodes: Iterable[mqtt.Event]) -> str:
+    """An episode over streams names them in its text."""
+    causes = [
+        each.text if each.streams else ": ".join(filter(None, (each.channel, each.text or each.kind)))
+        for each in episodes
+    ]
+    return json.dumps({"state": "ON" if causes else "OFF", "causes": causes})
 
 
 class HomeAssistant:
@@ -48,10 +58,10 @@ class HomeAssistant:
                     self._set(own, "")
                 continue
             self._set(topic, json.dumps(self._configuration(device)))
-            episodes = self._gateway.watch.episodes(name)
+            episodes = [each for each in self._gateway.watch.episodes(name) if each.kind != rules.KIND]
             self._set(f"{base}/status", "offline" if any(each.kind == "silent" for each in episodes) else "online")
-            causes = [": ".join(filter(None, (each.channel, each.text or each.kind))) for each in episodes]
-            self._set(f"{base}/problem", json.dumps({"state": "ON" if causes else "OFF", "causes": causes}))
+            self._set(f"{base}/problem", _causes(episodes))
+            self._set(f"{base}/anomaly", _causes(each for each in episodes if each.kind == anomalies.KIND))
             for output, on in self._gateway.watch.outputs(name).items():
                 self._set(f"{base}/output/{mqtt.escape(output)}", "ON" if on else "OFF")
             for channel in device.channels:
@@ -62,7 +72,8 @@ class HomeAssistant:
         """Home Assistant dates a state by its arrival, so a reading from a node's backlog must not replace a later."""
         newest = {}
         for reading in readings:
-            if reading.time_s >= self._latest_s.get(key := reading[:2], 0):
+            # A placeholder would go into its statistics. Any other anomaly may be true, such as a fire.
+            if reading.time_s >= self._latest_s.get(key := reading[:2], 0) and reading.anomaly != anomaly.PLACEHOLDER:
                 self._latest_s[key], newest[key] = reading.time_s, reading.value
         for (device, channel), value in newest.items():
             self._set(f"{self._base(device)}/state/{mqtt.escape(channel)}", str(value))
@@ -93,7 +104,8 @@ class HomeAssistant:
         entities: dict[tuple[str, ...], dict[str, Any]] = {}
         quantities = [channel.quantity for channel in device.channels]
         for channel in device.channels:
-            device_class, unit = home_assistant(channel.quantity, channel.unit)
+            # A state is text, which Home Assistant refuses under a class of number.
+            device_class, unit = home_assistant(None if device.source == "virtual" else channel.quantity, channel.unit)
             title = channel.quantity or channel.name
             entities["sensor", channel.name] = heard | {
                 "platform": "sensor",
@@ -107,15 +119,16 @@ class HomeAssistant:
         for output in device.outputs:
             topic = f"{base}/output/{mqtt.escape(output)}"
             entities["output", output] = heard | {"platform": "binary_sensor", "name": output, "state_topic": topic}
-        entities["problem",] = {
-            "platform": "binary_sensor",
-            "device_class": "problem",
-            "entity_category": "diagnostic",
-            "availability": [gateway_up],
-            "state_topic": f"{base}/problem",
-            "value_template": "{{ value_json.state }}",
-            "json_attributes_topic": f"{base}/problem",
-        }
+        signs = {"problem": {"entity_category": "diagnostic"}, "anomaly": {"name": "anomaly"}}
+        for sign in ["problem"] if device.source == "virtual" else signs:
+            entities[sign,] = signs[sign] | {
+                "platform": "binary_sensor",
+                "device_class": "problem",
+                "availability": [gateway_up],
+                "state_topic": f"{base}/{sign}",
+                "value_template": "{{ value_json.state }}",
+                "json_attributes_topic": f"{base}/{sign}",
+            }
         components = {}
         for key, entity in entities.items():
             unique_id = self._id(name, *key)

@@ -87,6 +87,12 @@ class Nodes:
         self._hub.set_label(node_id, channel, _token(label))
         self.refresh(node_id)
 
+    def spoil(self, device: str, channel: str, time_s: float) -> None:
+        """Keeps the sketch that holds this reading from describing its stream, if it is one of our nodes'."""
+        node_id = self.find(device)
+        if node_id is not None:
+            self._hub.rounds.spoil(node_id, self.names(node_id)[1].index(channel), time_s)
+
     def refresh(self, node_id: int) -> None:
         """Publishes the node's channels and labels as they now stand."""
         name, channels = self.names(node_id)

@@ -112,7 +112,8 @@ class Service:
         gateway, oldest_s = self.gateway, self.store.oldest_s()
         counters = {f"frames_{outcome}": count for outcome, count in gateway.hub.counts.items()}
         counters |= {f"radio_{name}": count for name, count in dict(self.radio.counts).items()}
-        counters |= dict(gateway.journal.counts) | {"disk_failing": int(bool(gateway.disk_error))}
+        counters |= dict(gateway.journal.counts) | dict(gateway.summaries.totals)
+        counters |= {"disk_failing": int(bool(gateway.disk_error))}
         return mqtt.Status(
             online=True,
             time_s=gateway.now_s(),
@@ -126,7 +127,7 @@ class Service:
     def problems(self) -> list[str]:
         """What a person should put right."""
         gateway = self.gateway
-        found = [*self.radio.problems(), self._site_problem]
+        found = [*self.radio.problems(), self._site_problem, *gateway.pipeline.problems()[:20]]
         if gateway.disk_error:
             found.append(f"Cannot save ({gateway.disk_error}), so nothing is acknowledged. Free some disk space.")
         if self._link.connected and self._sender.unanswered(time.monotonic()):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from motekin import mqtt
 from motekin.errors import InputError
@@ -13,6 +13,7 @@ from motekin.site import Strict, read_toml, validated
 
 PASSWORD_VARIABLE = "MOTEKIN_BROKER_PASSWORD"
 _Place = Annotated[str, Field(max_length=mqtt.MAX_NAME_CHARS, pattern=r"^[^\x00]*$")]
+_Name = Annotated[_Place, Field(min_length=1)]
 _PATH_KEYS = ("site", "data", "ca_file", "password_file")
 
 
@@ -51,6 +52,70 @@ class HomeAssistant(Strict):
     prefix: str = Field(default="homeassistant", pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*$")
 
 
+def _episode_name(text: str) -> str:
+    from motekin.anomaly import NAMES  # numpy would slow `motekin gateway status`
+
+    if (name := text.strip().casefold()) not in ("any", *NAMES):
+        raise ValueError(f"{text!r} is not any, {', '.join(NAMES)}")
+    return name
+
+
+def _interval(seconds: int) -> int:
+    if seconds < 10 or 3600 % seconds:
+        raise ValueError("it must be 10 or more and divide an hour, so that hourly aggregates stay exact")
+    return seconds
+
+
+class Watched(Strict):
+    """The streams that fit all of these. The first three are patterns, in which * stands for any text."""
+
+    device: str = "*"
+    channel: str = "*"
+    place: str = "*"
+    quantity: str | None = None
+    unit: str | None = None
+
+
+class Rule(Strict):
+    """Holds an output on during an episode, or while a watched stream is past a threshold."""
+
+    name: _Name
+    device: _Name
+    output: _Name
+    watch: Watched = Watched()
+    anomaly: Annotated[
+        list[Annotated[str, AfterValidator(_episode_name)]],
+        BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+    ] = Field(default=[])
+    above: float | None = None
+    below: float | None = None
+    hysteresis: float | None = Field(default=None, ge=0)  # how far back a stream must come
+    hold_s: float = Field(default=0, ge=0)  # how long the output stays on after that
+
+    @model_validator(mode="after")
+    def _has_one_cause(self) -> "Rule":
+        if bool(self.anomaly) + (self.above is not None) + (self.below is not None) != 1:
+            raise ValueError("give one of anomaly, above and below")
+        if bool(self.anomaly) != (self.hysteresis is None):
+            raise ValueError("above and below need a hysteresis, and anomaly takes none")
+        if not (self.anomaly or self.watch.quantity or self.watch.channel != "*"):
+            raise ValueError("a threshold needs a quantity or a channel in its watch")
+        return self
+
+
+def _named_apart(rules: list[Rule]) -> list[Rule]:
+    if len({rule.name for rule in rules}) < len(rules):
+        raise ValueError("each rule needs a name of its own")
+    return rules
+
+
+class Summary(Strict):
+    every_s: Annotated[int, AfterValidator(_interval)] = 900
+    # Of the readings that stay on the gateway, the oldest go first.
+    keep_days: float = Field(default=90, gt=0)
+    max_mb: int = Field(default=1000, ge=1)
+
+
 class Settings(Strict):
     format: Literal[1] = 1
     name: str | None = None  # by default the user name at the broker, or else the site's name
@@ -62,6 +127,8 @@ class Settings(Strict):
     home_assistant: HomeAssistant | None = None
     sources: list[Source] = Field(default=[])
     places: dict[str, _Place] = Field(default={})  # by device
+    rules: Annotated[list[Rule], AfterValidator(_named_apart)] = Field(default=[], max_length=1000)
+    summary: Summary | None = None
     max_data_mb: int | None = Field(default=None, ge=1)
     max_third_party_streams: int = Field(default=2000, ge=1)
 

@@ -1,6 +1,6 @@
 """Where readings are processed on their way to the outbox, and where models arrive.
 
-A detector, a rule, a summary mode or a virtual sensor is a `Stage`, and is listed in `default_stages`.
+The detector, the rules and the virtual sensors are each a `Stage`, listed in `default_stages`.
 """
 
 import logging
@@ -23,7 +23,7 @@ class Stage:
 
     gateway.now_s()                         the time
     gateway.catalog.devices, .update        descriptions; add a virtual sensor with source="virtual"
-    gateway.watch.begin, .end               one alert an episode
+    gateway.watch.begin, .end, .track       one alert an episode
     gateway.switch(device, output, on)      an actuator
     gateway.journal.put, .saved             records that outlast a restart, under a scope of the stage's own
     """
@@ -39,13 +39,25 @@ class Stage:
         return readings
 
     def load_model(self, name: str, data: bytes) -> bool:
-        """False if the model is not for this stage. For a bad one, keep the old and raise InputError."""
+        """False if the model is not for this stage. For a bad one, keep the old and raise InputError.
+
+        Without data, the model of that name is to be taken out of use.
+        """
         return False
+
+    def problems(self) -> list[str]:
+        """What a person should put right."""
+        return []
 
 
 def default_stages(settings: "Settings") -> list[Stage]:
     """The stages that `motekin gateway` runs, in order."""
-    return []
+    from motekin.gateway.anomalies import Anomalies
+    from motekin.gateway.rules import Rules
+    from motekin.gateway.states import States
+
+    anomalies = Anomalies()
+    return [anomalies, States(), Rules(settings.rules, anomalies)]
 
 
 class Pipeline:
@@ -74,11 +86,16 @@ class Pipeline:
                 self._fault(stage)
         return readings
 
+    def problems(self) -> list[str]:
+        return [text for stage in self._stages for text in stage.problems()]
+
     def install(self, model: mqtt.Model) -> None:
         """Raises InputError, and keeps the model before it, if no stage accepts it."""
         self._load(model.name, model.version, model.data)
-        self._journal.changes.records["model", model.name] = model.data
-        self._journal.put("model version", model.name, model.version)
+        self._journal.changes.records["model", model.name] = model.data or None
+        self._journal.put("model version", model.name, model.version if model.data else None)
+        if not model.data:
+            del self.versions[model.name]
 
     def _load(self, name: str, version: int, data: bytes) -> None:
         for stage in self._stages:

@@ -27,11 +27,14 @@ _MIGRATIONS = (
     CREATE TABLE inbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT NOT NULL, payload BLOB NOT NULL);
     CREATE TABLE set_aside (seq INTEGER PRIMARY KEY, time_s REAL NOT NULL, reason TEXT NOT NULL, payload BLOB NOT NULL);
     """,
+    # `until_bytes` is the size of this row and of all before it, so that the table's size needs no scan.
+    "CREATE TABLE raw (until_bytes INTEGER PRIMARY KEY, saved_s REAL NOT NULL, readings BLOB NOT NULL);",
 )
 _MOST_SET_ASIDE = 200
 # Left free on the disk, so that confirmed rows can still be deleted and the rest of the system can still run.
 _RESERVE_BYTES = 32 << 20
 _PAGE_BYTES = 4096
+_ROW_BYTES = 32  # SQLite's own, about
 _STATUS_BYTES = 16384
 _BULK = ("readings", "health")  # these wait behind alerts, replies and descriptions
 
@@ -52,16 +55,18 @@ class Changes:
     messages: list[Outgoing] = field(default_factory=list)
     records: dict[tuple[str, str], str | bytes | None] = field(default_factory=dict)  # by scope and name; None deletes
     set_aside: list[tuple[str, bytes]] = field(default_factory=list)  # reason and payload
+    raw: list[bytes] = field(default_factory=list)  # summary mode's readings, each a JSON list of their fields
     inbox_taken: int = 0  # the last row of the inbox that these changes carry out
 
     def __bool__(self) -> bool:
-        return bool(self.messages or self.records or self.set_aside or self.inbox_taken)
+        return bool(self.messages or self.records or self.set_aside or self.raw or self.inbox_taken)
 
 
 class Store:
     def __init__(self, folder: Path, max_bytes: int | None = None, create: bool = True) -> None:
         self.folder = folder
         self._max_bytes = max_bytes
+        self._raw_age_s, self._raw_bytes = 0.0, 0
         path = folder / "gateway.sqlite3"
         if not (create or path.exists()):
             raise InputError(f"{folder}: no gateway has run here; name its folder with --data, or use --config")
@@ -95,7 +100,11 @@ class Store:
             for id, kind, readings, payload in changes.messages
         ]
         records = changes.records.items()
-        with self._transaction(self._most_pages()) as db:
+        most_pages = self._most_pages()
+        with self._transaction(most_pages) as db:
+            if changes.raw:
+                # Kept readings must leave room for the outbox, or a full disk would never drain.
+                self._add_raw(changes.raw, now_s, min(self._raw_bytes, most_pages * _PAGE_BYTES // 3))
             db.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
             db.executemany(
                 "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
@@ -107,6 +116,18 @@ class Store:
             self._set_aside(changes.set_aside, now_s)
         self.messages += len(rows)
         self.readings += sum(message.readings for message in changes.messages)
+
+    def keep_raw(self, age_s: float, most_bytes: int) -> None:
+        """Sets the limits of summary mode's readings."""
+        self._raw_age_s, self._raw_bytes = age_s, most_bytes
+
+    def raw(self) -> Iterator[list]:
+        """The fields of each kept reading, in order of arrival. Short queries leave a running gateway free to write."""
+        query, after = "SELECT until_bytes, readings FROM raw WHERE until_bytes > ? ORDER BY 1 LIMIT 200", 0
+        while rows := self._db.execute(query, (after,)).fetchall():
+            after = rows[-1][0]
+            for _, packed in rows:
+                yield from json.loads(zlib.decompress(packed))
 
     def waiting(self, limit: int) -> list[tuple[int, str]]:
         """The number and id of the messages that should go first."""
@@ -146,6 +167,14 @@ class Store:
 
     def inbox(self, after: int) -> list[tuple[int, str, bytes]]:
         return self._db.execute("SELECT * FROM inbox WHERE seq > ? ORDER BY seq", (after,)).fetchall()
+
+    def _add_raw(self, lists: Sequence[bytes], now_s: float, most_bytes: int) -> None:
+        until = self._db.execute("SELECT coalesce(max(until_bytes), 0) FROM raw").fetchone()[0]
+        rows = [(until := until + len(each) + _ROW_BYTES, now_s, each) for each in map(zlib.compress, lists)]
+        young = "SELECT until_bytes - 1 FROM raw WHERE saved_s >= ? ORDER BY until_bytes LIMIT 1"
+        aged = self._db.execute(young, (now_s - self._raw_age_s,)).fetchone() or (until,)
+        self._db.execute("DELETE FROM raw WHERE until_bytes <= ?", (max(aged[0], until - most_bytes),))
+        self._db.executemany("INSERT INTO raw VALUES (?, ?, ?)", rows)
 
     def _set_aside(self, entries: Iterable[tuple[str, bytes]], now_s: float) -> None:
         for reason, payload in entries:

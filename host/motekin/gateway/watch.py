@@ -12,6 +12,7 @@ from motekin.gateway.journal import Journal
 log = logging.getLogger(__name__)
 
 _REPORT_EVERY_S = 60  # at most, while nothing but the signal changes
+_USUAL_PATIENCE_S = 3600
 
 
 @dataclass
@@ -31,9 +32,13 @@ class Watch:
         self._journal = journal
         self._seen = {name: _Seen(**values) for name, values in journal.saved("seen").items()}
         self._open: dict[str | None, dict[tuple[str, str | None], mqtt.Event]] = {}
+        self.tracked: dict[str, mqtt.Event] = {}  # the open ones that `track` was given, by id
         for values in journal.saved("episode").values():
             event = mqtt.Event(**values)
-            self._open.setdefault(event.device, {})[event.kind, event.channel] = event
+            if event.revision:
+                self._file(event)
+            else:
+                self._open.setdefault(event.device, {})[event.kind, event.channel] = event
 
     def episodes(self, device: str) -> list[mqtt.Event]:
         """Those that are still going on."""
@@ -41,6 +46,19 @@ class Watch:
 
     def outputs(self, device: str) -> dict[str, bool]:
         return self._seen[device].fields.get("outputs", {}) if device in self._seen else {}
+
+    def patience_s(self, device: str) -> float:
+        """How long the device may be quiet, and so how old a reading of it may be and still be current."""
+        return (device in self._seen and self._seen[device].patience_s) or _USUAL_PATIENCE_S
+
+    def track(self, event: mqtt.Event) -> None:
+        """Starts, revises or ends an episode whose owner keeps its id. It may span devices."""
+        before = self.tracked.get(event.id)
+        event = event.model_copy(update={"revision": before.revision + 1 if before else 1})
+        self._file(event)
+        self._announce(event)
+        if not before:
+            log.warning("%s", event.text)
 
     def begin(self, kind: str, device: str | None, channel: str | None, time_s: float, text: str) -> None:
         """Starts an episode, unless one of this kind is going on there."""
@@ -100,6 +118,16 @@ class Watch:
             self.end(event.kind, device, event.channel, now_s)
         if self._seen.pop(device, None):
             self._journal.put("seen", device, None)
+
+    def _file(self, event: mqtt.Event) -> None:
+        self.tracked[event.id] = event
+        for device in {device for device, _ in event.streams} | {event.device or ""}:
+            self._open.setdefault(device, {})[event.kind, event.id] = event
+            self.changed.add(device)
+            if event.end_s is not None:
+                del self._open[device][event.kind, event.id]
+        if event.end_s is not None:
+            del self.tracked[event.id]
 
     def _announce(self, event: mqtt.Event) -> None:
         self._journal.events.append(event)

@@ -20,10 +20,20 @@ from motekin.mqtt._messages import (
     Model,
     Reply,
     StartRound,
+    StateModel,
     Status,
     Switch,
+    summary_saving,
 )
-from motekin.mqtt._senml import MAX_READINGS, Reading, Readings, Summary
+from motekin.mqtt._models import (
+    ANOMALY_MODEL,
+    MAX_STATE_MODELS,
+    STATE_CHANNEL,
+    STATE_MODELS,
+    pack_state_model,
+    unpack_state_model,
+)
+from motekin.mqtt._senml import MAX_READINGS, Reading, Readings, Summary, encode_pack
 from motekin.mqtt._topics import (
     MAX_NAME_CHARS,
     Malformed,
@@ -39,11 +49,15 @@ from motekin.mqtt._topics import (
 )
 
 __all__ = [
+    "ANOMALY_MODEL",
     "MAX_ITEMS",
     "MAX_MODEL_BYTES",
     "MAX_NAME_CHARS",
     "MAX_PAYLOAD_BYTES",
     "MAX_READINGS",
+    "MAX_STATE_MODELS",
+    "STATE_CHANNEL",
+    "STATE_MODELS",
     "Broker",
     "ChannelDescription",
     "Command",
@@ -65,6 +79,7 @@ __all__ = [
     "Readings",
     "Reply",
     "StartRound",
+    "StateModel",
     "Status",
     "Summary",
     "Switch",
@@ -73,11 +88,15 @@ __all__ = [
     "decode",
     "down_filter",
     "encode",
+    "encode_pack",
     "escape",
     "is_name",
     "last_will",
     "new_id",
+    "pack_state_model",
     "parse_topic",
+    "summary_saving",
     "unescape",
+    "unpack_state_model",
     "up_filter",
 ]

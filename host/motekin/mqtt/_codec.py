@@ -59,19 +59,19 @@ def decode(topic: Topic, payload: bytes) -> Message:
     if kind is Readings:
         return Readings(decode_pack(topic.gateway, payload))
     if kind is not Model:
-        return _validate(kind, payload)
+        return validate(kind, payload)
     digest, _, body = payload.partition(b"\n")
     if digest != hashlib.sha256(body).hexdigest().encode():
         raise Malformed("the model does not match its SHA-256")
     head, _, data = body.partition(b"\n")
-    return _validate(Model, head[:_MODEL_HEAD_BYTES]).model_copy(update={"data": data})
+    return validate(Model, head[:_MODEL_HEAD_BYTES]).model_copy(update={"data": data})
 
 
 def last_will(gateway: str) -> tuple[str, bytes]:
     return encode(gateway, messages.Status(online=False))
 
 
-def _validate(kind: Any, payload: bytes) -> Any:
+def validate(kind: Any, payload: bytes) -> Any:
     try:
         return kind.model_validate_json(payload, strict=True)
     except ValidationError as error:

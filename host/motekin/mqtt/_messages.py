@@ -3,6 +3,7 @@
 Times are Unix seconds by the sender's clock. Of two messages about one thing the later wins, whichever arrives first.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -56,6 +57,7 @@ class DeviceDescription(_Message):
     place: Text = Field(default="", max_length=MAX_NAME_CHARS)
     channels: list[ChannelDescription] = Field(default=[], max_length=256)
     outputs: list[Name] = Field(default=[], max_length=64)
+    removed: bool = False  # it will report no more; its readings are kept
 
 
 class Descriptions(_Message):
@@ -82,12 +84,14 @@ class Event(_Message):
     """An episode. Send it when it starts, and again under the same id with `end_s` when it is over."""
 
     id: Name
-    kind: Name  # "silent", "probe-failure", "overflow", "anomaly", or a later release's
+    kind: Name  # "silent", "probe-failure", "overflow", "anomaly", "rule", or a later release's
     start_s: Time
     end_s: Time | None = None
     device: Name | None = None
     channel: Name | None = None
     text: Text = ""
+    streams: list[tuple[Name, Name]] = Field(default=[], max_length=256)  # each device and channel with a part in it
+    revision: Count = 0  # of two messages about an open episode, that with the higher wins
 
 
 class Events(_Message):
@@ -112,6 +116,12 @@ class Status(_Message):
     version: Text = ""
     counters: dict[Name, Count] = Field(default={}, max_length=64)  # since it started: frames, bad frames and the like
     models: dict[Name, Count] = Field(default={}, max_length=256)  # the version in use, by name
+
+
+def summary_saving(counters: Mapping[str, int]) -> float | None:
+    """From a status's counters, the share of the readings' bytes that summary mode has kept off the uplink."""
+    whole = counters.get("summary_whole_bytes")
+    return 1 - counters.get("summary_sent_bytes", 0) / whole if whole else None
 
 
 class Confirm(_Message):
@@ -146,7 +156,17 @@ class StartRound(_Command):
     """Asks for a description round now."""
 
 
+class StateModel(_Message):
+    """What a virtual sensor reads and reports. It goes ahead of the classifier in a `Model`'s data."""
+
+    device: Name
+    quantity: Name
+    why: Text = ""
+
+
 class Model(_Command):
+    """One without data takes the model of that name out of use."""
+
     name: Name
     version: Count
     data: bytes = Field(default=b"", exclude=True, repr=False)

@@ -58,6 +58,19 @@ def check_round_trips(demo, api):
     assert (nodes["bench-05"].outputs, vent["place"]) == ({0: True}, "North house")
 
 
+def check_staged_events(demo, api):
+    """They are the only alerts: the sunrise, the clouds and the open vent raise none."""
+    wait_until(lambda: (found := api("api/alerts?kind=rule")["results"]) and found[0]["end"], 120)
+    alerts = sorted(api("api/alerts")["results"], key=lambda alert: (alert["start"], alert["kind"]))
+    assert [alert["text"].partition(":")[0] for alert in alerts] == [
+        "Spike",
+        "Event across nodes",
+        "Mist the south house",
+    ]
+    assert "bench-03 (light)" in alerts[0]["text"] and all(f"bench-{at}" in alerts[1]["text"] for at in (26, 27, 28))
+    wait_until(lambda: demo.greenhouse.nodes["bench-25"].outputs == {1: False})
+
+
 @contextmanager
 def command(data, stop):
     """Gives the sign-in link of a running `motekin demo`, and then signals it as a terminal would."""
@@ -83,6 +96,7 @@ def test_the_demo_describes_thirty_nodes_takes_a_label_and_goes_on_from_its_fold
             api = client(wait_until(lambda: ready, 120)[0].url, token)
             check_descriptions(api)
             check_round_trips(demo, api)
+            check_staged_events(demo, api)
         finally:
             stop.set()
             thread.join()
@@ -91,7 +105,7 @@ def test_the_demo_describes_thirty_nodes_takes_a_label_and_goes_on_from_its_fold
         api = client(link.partition("sign-in")[0], token)
         latest = api("api/streams/1")["latest"]["time"]
         wait_until(lambda: api("api/streams/1")["latest"]["time"] > latest)
-        assert api("api/streams?status=unknown")["results"] == api("api/alerts")["results"] == []
+        assert api("api/streams?status=unknown")["results"] == api("api/alerts?kind=silent")["results"] == []
         handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
         assert urllib.request.build_opener(*handlers).open(link).status == 200
     with command(tmp_path, signal.SIGTERM):
