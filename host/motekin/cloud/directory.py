@@ -7,6 +7,7 @@ from typing import Any
 from motekin import descriptions
 from motekin.cloud import series
 from motekin.cloud.models import Device, Thing
+from motekin.cloud.presence import Presence
 from motekin.cloud.times import iso
 
 TD_CONTEXTS = ("https://www.w3.org/2022/wot/td/v1.1", "https://www.w3.org/2019/wot/td/v1")
@@ -32,7 +33,10 @@ def documents(found: Sequence[Thing], base_url: str) -> list[Json]:
 
 
 def enriched(found: Sequence[Thing], base_url: str) -> Iterator[Json]:
+    presence = Presence.now()
     for thing, document in zip(found, documents(found, base_url), strict=True):
+        if thing.device:  # after the edits, since one that was read and put back would pin the state of that moment
+            document["motekin:state"] = presence.state(thing.device.pk, thing.device.gateway_id)
         context = _as_list(document["@context"])
         modified_s = max(thing.wall_modified_s, thing.device.wall_changed_s if thing.device else 0)
         yield document | {
