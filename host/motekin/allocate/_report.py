@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _STATES = ("Central participant", "Opportunistic only", "Fixed node", "Visited, not covered")
 _STATE_COLOURS = (colour(0), colour(4), colour(2), colour(1))
 _MOST_TILES_A_SIDE = 150
+_DAY_MS = 86_400_000
 _METHODS = ("best", "greedy", "paper", "central", "epidemic")
 
 
@@ -152,5 +153,7 @@ def _replay(result: "Result") -> list[Block]:
             f"participant held the task from the start, it would have reached {trial.if_all_met:,}."
         )
         traces.append(_trace("had all held the task", days, hoped, shape="hv", color=NEUTRAL, dash="dash"))
-    plot = figure(traces, "day (UTC)", "zones", yaxis={"rangemode": "tozero"})
+    few_days = np.ptp(np.array(days, "datetime64[D]")).astype(int) < 8  # plotly would then mark the hours
+    xaxis = {"dtick": _DAY_MS, "tickformat": "%b %-d"} if few_days else {}
+    plot = figure(traces, "day (UTC)", "zones", xaxis=xaxis, yaxis={"rangemode": "tozero"})
     return [text, Plot("Zones sensed so far.", plot)]
