@@ -116,13 +116,13 @@ class Detector:
 
     def _judge(self, readings: Iterable[Reading], windows: bool) -> Iterator[Judged]:
         """One item a reading; and a lane with an infinite time where that lane ends."""
-        lanes, backlogs = self._lanes, self._backlogs
+        lanes, backlogs, least, most = self._lanes, self._backlogs, -MAX_VALUE, MAX_VALUE
         for device, channel, time_s, value in readings:
-            if not (-MAX_VALUE <= value <= MAX_VALUE and -MAX_VALUE < time_s < MAX_VALUE):
-                if not (isfinite(value) and -MAX_VALUE < time_s < MAX_VALUE):
+            if not (least <= value <= most and least < time_s < most):
+                if not (isfinite(value) and least < time_s < most):
                     yield None, time_s, 0.0, (PLACEHOLDER, 1.0), None
                     continue
-                value = MAX_VALUE if value > 0 else -MAX_VALUE
+                value = most if value > 0 else least
             key = device, channel
             lane = lanes.get(key)
             if lane is None:

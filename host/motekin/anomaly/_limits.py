@@ -9,6 +9,7 @@ Number = TypeVar("Number", float, np.ndarray)
 MIN_READINGS = 12  # a stream without a model is judged from this many on
 SMOOTHING = 1 / 8  # of volatility and roughness
 VOLATILITY_POWER = 0.6
+LEAST_JUMP_SCALE = 0.5**VOLATILITY_POWER  # in usual steps: `jump_scale` without any volatility
 LONE_JUMP = 16.0  # the least jump, in `jump_scale`s, when no other channel of the node seconds it
 AT_REST = 0.05  # a volatility below this share of the usual step
 SWING_READINGS = 8
@@ -50,20 +51,23 @@ def usual_step(values: np.ndarray) -> float:
     moves = steps[steps.searchsorted(0, "right") :]
     if len(moves) < 5:
         return 0.0
-    return float(max(np.minimum(steps, moves[len(moves) * 9 // 10 - 1]).mean(), moves[len(moves) // 20], 1e-30))
+    total = np.add.reduce(np.minimum(steps, moves[len(moves) * 9 // 10 - 1]))  # `mean` takes several times as long
+    return float(max(total / len(steps), moves[len(moves) // 20], 1e-30))
 
 
 def likely_repeats(values: np.ndarray) -> float:
     """A generous limit from the share of repeats alone: a stream that often repeats itself may also rest for long."""
-    same = min(float(np.mean(values[1:] == values[:-1])), 0.999)
+    same = min(int(np.count_nonzero(values[1:] == values[:-1])) / (len(values) - 1), 0.999)
     return 12 + 400 * same**2 / (1 - same)
 
 
 def robust_limits(times_s: np.ndarray, values: np.ndarray, before: Limits | None, weight: float) -> Limits | None:
     """Limits without a model: wide multiples of the usual step in these last readings, blended into earlier limits."""
-    # A rest at 0 says nothing of how a stream moves, and a night would make the sunrise after it look like a fault.
-    awake = np.flatnonzero((values != 0) | (np.diff(values, prepend=0) != 0) | (np.diff(values, append=0) != 0))
-    step = usual_step(values[awake]) if len(awake) >= MIN_READINGS else 0
+    awake = values
+    if np.count_nonzero(values) < len(values):
+        # A rest at 0 says nothing of how a stream moves, and a night would make the sunrise look like a fault.
+        awake = values[np.convolve(values != 0, np.ones(3, bool), "same")]
+    step = usual_step(awake) if len(awake) >= MIN_READINGS else 0
     if not step:
         return before
     middle = len(values) // 2

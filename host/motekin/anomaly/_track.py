@@ -21,6 +21,7 @@ import numpy as np
 from motekin.anomaly._limits import (
     AT_REST,
     GAP_POWER,
+    LEAST_JUMP_SCALE,
     LONE_JUMP,
     MIN_READINGS,
     NEVER,
@@ -147,8 +148,12 @@ class Track(Recent):
         widening = gap**GAP_POWER if gap > 1.5 else 1.0
         size = abs(change) / widening
 
-        noise = limits.noise
-        zigzag = min(size, abs(self.last_change), 3 * noise) if change * self.last_change < 0 else 0.0
+        # This runs for every reading, and a comparison is several times quicker than `min`.
+        noise, last_change, zigzag = limits.noise, self.last_change, 0.0
+        if change * last_change < 0:
+            zigzag = size if size < (last_size := abs(last_change)) else last_size
+            if zigzag > 3 * noise:
+                zigzag = 3 * noise
         self.last_change = change / widening
         self.roughness += (zigzag - self.roughness) * SMOOTHING
         self.busy = (self.busy << 1 & 0xFFFF) | (size > 0.5 * noise)
@@ -164,7 +169,9 @@ class Track(Recent):
         elif self.held:
             finding = self._hold(limits, time_s, value)
         else:
-            bound = limits.jump * jump_scale(limits.step, self.volatility)
+            bound = limits.jump * limits.step * LEAST_JUMP_SCALE  # enough to let a small change pass
+            if 2 * size > bound:
+                bound = limits.jump * jump_scale(limits.step, self.volatility)
             if size > limits.wake and self.volatility < AT_REST * limits.step:
                 finding = self._jump(limits, time_s, value, 1, limits.wake * widening)
             elif 2 * size > bound and size > (needed := self._needed(limits, time_s, value, size, bound)):
@@ -172,7 +179,7 @@ class Track(Recent):
             elif self.trusted > SWING_READINGS and abs(value - values[-SWING_READINGS]) > limits.swing:
                 gap = (time_s - self.times_s[-SWING_READINGS]) / (SWING_READINGS * limits.period_s)
                 finding = self._jump(limits, time_s, value, SWING_READINGS, limits.swing * max(gap, 1) ** GAP_POWER)
-            self.volatility += (min(size, bound) - self.volatility) * SMOOTHING
+            self.volatility += ((size if size < bound else bound) - self.volatility) * SMOOTHING
         if not finding and self.trained and (self.drifting or not self.count % _DRIFT_EVERY):
             finding = self._drift(limits, time_s, value)
 

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from motekin import mqtt
@@ -48,7 +49,7 @@ class Summaries:
         if readings or sent:
             for name, some in (("whole", readings), ("sent", sent)):
                 self.totals[f"summary_{name}_records"] += len(some)
-                self.totals[f"summary_{name}_bytes"] += len(mqtt.encode_pack(journal.gateway, some)) if some else 0
+                self.totals[f"summary_{name}_bytes"] += _size(journal.gateway, some)
             journal.put("gateway", _SCOPE, self.totals)
         return sent
 
@@ -87,6 +88,15 @@ class Summaries:
                 gateway.journal.put(_SCOPE, device, self._intervals.get(device))
             sent += closed
         return sent
+
+
+def _size(gateway: str, readings: Sequence[mqtt.Reading]) -> int:
+    """In bytes as SenML."""
+    total = 0
+    for first in range(0, len(readings), mqtt.MAX_READINGS):
+        with suppress(mqtt.Malformed):  # the journal sets such a reading aside
+            total += len(mqtt.encode_pack(gateway, readings[first : first + mqtt.MAX_READINGS]))
+    return total
 
 
 def _close(device: str, channel: str, interval: list) -> list[mqtt.Reading]:

@@ -42,20 +42,16 @@ def encode(gateway: str, message: Message, id: str | None = None) -> tuple[str, 
     if isinstance(message, Model):
         body = payload + b"\n" + message.data
         payload = hashlib.sha256(body).hexdigest().encode() + b"\n" + body
-    decode(parse_topic(topic), payload)
+    if isinstance(message, Readings):
+        _check_frame(parse_topic(topic), payload)  # its records are checked already
+    else:
+        decode(parse_topic(topic), payload)
     return topic, payload
 
 
 def decode(topic: Topic, payload: bytes) -> Message:
     """Raises `Malformed`, and nothing else, whatever the payload."""
-    kind = _KINDS.get((topic.direction, topic.kind))
-    if kind is None:
-        raise Malformed(f"unknown kind of message {topic.kind!r}")
-    if (topic.id is None) != (kind in _WITHOUT_ID):
-        raise Malformed(f"the topic of {topic.kind!r} takes {'no' if topic.id else 'an'} id")
-    limit = MAX_MODEL_BYTES + _MODEL_HEAD_BYTES if kind is Model else MAX_PAYLOAD_BYTES
-    if len(payload) > limit:
-        raise Malformed(f"{len(payload)} bytes is over the limit of {limit}")
+    kind = _check_frame(topic, payload)
     if kind is Readings:
         return Readings(decode_pack(topic.gateway, payload))
     if kind is not Model:
@@ -69,6 +65,19 @@ def decode(topic: Topic, payload: bytes) -> Message:
 
 def last_will(gateway: str) -> tuple[str, bytes]:
     return encode(gateway, messages.Status(online=False))
+
+
+def _check_frame(topic: Topic, payload: bytes) -> Any:
+    """Returns the message's class."""
+    kind = _KINDS.get((topic.direction, topic.kind))
+    if kind is None:
+        raise Malformed(f"unknown kind of message {topic.kind!r}")
+    if (topic.id is None) != (kind in _WITHOUT_ID):
+        raise Malformed(f"the topic of {topic.kind!r} takes {'no' if topic.id else 'an'} id")
+    limit = MAX_MODEL_BYTES + _MODEL_HEAD_BYTES if kind is Model else MAX_PAYLOAD_BYTES
+    if len(payload) > limit:
+        raise Malformed(f"{len(payload)} bytes is over the limit of {limit}")
+    return kind
 
 
 def validate(kind: Any, payload: bytes) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from motekin.mqtt._topics import Malformed, escape, is_name, unescape
 
@@ -17,6 +17,7 @@ LATEST_S = 2**33
 
 _NUMBER = (int, float)
 _MAX_COUNT = 2**31 - 1
+_is_unit = lru_cache(maxsize=256)(is_name)
 
 
 class Summary(NamedTuple):
@@ -47,25 +48,41 @@ class Readings:
 
 
 def encode_pack(gateway: str, readings: Sequence[Reading]) -> bytes:
-    records = []
+    """Raises `Malformed` for whatever `decode_pack` would refuse."""
+    if not 0 < len(readings) <= MAX_READINGS:
+        raise Malformed(f"a pack is an array of 1 to {MAX_READINGS} records")
+    records, unusual = [], []
+    record: dict[str, Any]
+    last_s = rounded_s = 0.0
     for device, channel, time_s, value, anomaly, approximate, summary, unit in readings:
-        record: dict[str, Any] = {"n": _join(device, channel), "t": round(time_s, 3)}
-        if isinstance(value, str):
-            record["vs"] = value
-        else:
-            record["v"] = float(value)
+        if time_s != last_s:  # a row's readings share their time, and rounding is slow
+            last_s, rounded_s = time_s, round(time_s, 3)
+        record = {"n": _join(device, channel), "t": rounded_s, "v": value}
+        records.append(record)
         if unit:
             record["u"] = unit
+        # This loop sets the gateway's frame rate, so a plain record is checked here, and only the rest by decoding.
+        plain = type(value) is float and -MAX_VALUE <= value <= MAX_VALUE and EARLIEST_S <= rounded_s < LATEST_S
+        if plain and not (anomaly or approximate or summary) and (not unit or _is_unit(unit)):
+            continue
+        unusual.append(record)
+        if isinstance(value, str):
+            record["vs"] = record.pop("v")
+        else:
+            record["v"] = float(value)
         if anomaly:
             record["anomaly"] = anomaly
         if approximate:
             record["approx"] = True
         if summary:
             record.update(span=summary.span_s, count=summary.samples, min=summary.minimum, max=summary.maximum)
-        records.append(record)
-    if records:
-        records[0] = {"bn": f"{gateway}/", **records[0]}
-    return json.dumps(records, separators=(",", ":")).encode()
+    if unusual:
+        decode_pack(gateway, json.dumps(_based(gateway, unusual)).encode())
+    return to_json(_based(gateway, records))
+
+
+def _based(gateway: str, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"bn": f"{gateway}/", **records[0]}, *records[1:]]
 
 
 def decode_pack(gateway: str, payload: bytes) -> list[Reading]:
