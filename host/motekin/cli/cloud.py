@@ -54,6 +54,7 @@ def serve(
     database: Database = None,
     broker: BrokerUrl = None,
     broker_ca: BrokerCa = None,
+    train_every: Annotated[float, typer.Option(min=0, metavar="HOURS", help="Of anomaly models; 0 for never.")] = 24,
     json: Json = False,
     as_child: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
@@ -63,7 +64,8 @@ def serve(
         folder = _folder(data, database, broker, broker_ca)
         from motekin.cloud import server
 
-        with server.serve(folder, server.Listening(host, port, url, mqtt_host, mqtt_port, mqtt_certificate, mqtt_key)):
+        listening = server.Listening(host, port, url, mqtt_host, mqtt_port, mqtt_certificate, mqtt_key)
+        with server.serve(folder, listening, 3600 * train_every):
             if json:
                 show_json({"url": folder.config.url, "broker": folder.config.gateway_url})
             else:
@@ -86,6 +88,33 @@ def worker(data: Data = DATA, database: Database = None, broker: BrokerUrl = Non
     with server.work(folder):
         say("Taking a share of the gateways' messages.")
         stopping.wait()
+
+
+@cloud.command()
+def train(gateway: str, data: Data = DATA, json: Json = False) -> None:
+    """Train a gateway's anomaly model on its last week of readings. The server sends it down."""
+    _open(data, existing=True)
+    from motekin.cloud import trainer
+
+    done = trainer.run_now(gateway)
+    if json:
+        return show_json({"gateway": gateway, "version": done.version, **done.report})
+    say(
+        f"Trained version {done.version} on {done.report['readings']:,} readings of {done.report['streams']:,} "
+        f"streams. The server sends it to {gateway}."
+    )
+
+
+@cloud.command(hidden=True)
+def trainer(id: int, data: Data = DATA) -> None:
+    """Carry out a training that the server has begun."""
+    if hasattr(os, "nice"):
+        os.nice(5)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # leaves the other cores to ingest and pages
+    _open(data, existing=True)
+    from motekin.cloud.trainer import run
+
+    run(id)
 
 
 @cloud.command()

@@ -23,6 +23,8 @@ _SENT_AT_ONCE = 50
 def label(stream: Stream, quantity: str | None, unit: str | None, author: str) -> Command:
     """No quantity clears the label."""
     device, unit = stream.device, unit if quantity else None
+    if device.source == "virtual":
+        raise InputError("a virtual sensor has the name that it was trained under")
     fields = {"device": device.name, "channel": stream.name, "quantity": quantity, "unit": unit}
     with db.writing(LOCK):
         LabelChange.objects.create(

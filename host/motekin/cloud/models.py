@@ -8,6 +8,8 @@ import time
 from django.conf import settings
 from django.db import models
 
+from motekin import mqtt
+
 SILENT_GATEWAY_S = 120  # a broker can lose a last will, so a gateway must keep saying that it is there
 
 
@@ -44,6 +46,7 @@ class Device(models.Model):
     reported_place = models.TextField(default="")
     place_edited = models.BooleanField(default=False)
     outputs = models.JSONField(default=list)
+    removed = models.BooleanField(default=False)  # by its gateway; it is then not listed, but its readings stay
     described_s = models.FloatField(default=0)
     wall_changed_s = models.FloatField(default=time.time, db_index=True)  # of its description or place
 
@@ -58,6 +61,11 @@ class Device(models.Model):
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("gateway", "name"), name="one_device_a_name"),)
+
+    def own_alerts(self) -> models.QuerySet:
+        """With those that began on another device."""
+        shared = AlertPart.objects.filter(stream__device=self).values("alert")
+        return Alert.objects.filter(models.Q(device=self) | models.Q(pk__in=shared))
 
     def set_place(self, place: str) -> None:
         """An empty one hands the matter back to the gateway."""
@@ -107,6 +115,7 @@ class Alert(models.Model):
     start_s = models.FloatField(db_index=True)
     end_s = models.FloatField(null=True)
     text = models.TextField(default="")
+    revision = models.BigIntegerField(default=0)
     acknowledged_by = models.TextField(null=True)
 
     class Meta:
@@ -116,6 +125,16 @@ class Alert(models.Model):
     @property
     def lasted_s(self) -> float:
         return (self.gateway.now_s if self.end_s is None else self.end_s) - self.start_s
+
+
+class AlertPart(models.Model):
+    """A stream that has had a part in an episode."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="parts")
+    stream = models.ForeignKey(Stream, models.CASCADE)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("alert", "stream"), name="one_part_a_stream"),)
 
 
 class Command(models.Model):
@@ -142,6 +161,57 @@ class Delivery(models.Model):
     attempts = models.IntegerField(default=0)
     wall_due_s = models.FloatField(default=0)
     payload = models.BinaryField()
+
+
+class VirtualSensor(models.Model):
+    """Learns states from a device's channels. Its gateway reports them as another device."""
+
+    device = models.ForeignKey(Device, models.PROTECT, related_name="sensors")
+    name = models.TextField()  # of what it tells, which becomes its stream's quantity
+    reports_as = models.TextField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("device", "name"), name="one_sensor_a_name"),)
+
+    @property
+    def model_name(self) -> str:
+        return mqtt.STATE_MODELS + self.reports_as
+
+
+class Mark(models.Model):
+    """A period in which a person says that the state was known. Its end is not included."""
+
+    sensor = models.ForeignKey(VirtualSensor, models.CASCADE, related_name="marks")
+    start_s = models.FloatField()
+    end_s = models.FloatField()
+    state = models.TextField()
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+class Training(models.Model):
+    """Of a virtual sensor, or else of the gateway's anomaly model. States: queued, running, then done or failed."""
+
+    gateway = models.ForeignKey(Gateway, models.PROTECT)
+    sensor = models.ForeignKey(VirtualSensor, models.CASCADE, null=True, related_name="trainings")
+    author = models.TextField()
+    asked_s = models.FloatField()
+    state = models.CharField(max_length=7, default="queued", db_index=True)
+    message = models.TextField(default="")  # why it failed
+    version = models.BigIntegerField(null=True)
+    command = models.ForeignKey(Command, models.SET_NULL, null=True)  # that carries the model down
+    report = models.JSONField(null=True)
+    data = models.BinaryField(null=True)  # the model, until a later one replaces it
+
+    @property
+    def model_name(self) -> str:
+        return self.sensor.model_name if self.sensor else mqtt.ANOMALY_MODEL
+
+    @property
+    def in_use(self) -> bool:
+        return self.version is not None and self.gateway.model_versions.get(self.model_name) == self.version
 
 
 class Thing(models.Model):

@@ -7,7 +7,7 @@ from django.db.models import F
 
 from motekin import mqtt
 from motekin.cloud import commands
-from motekin.cloud.models import Alert, Delivery, Device, Gateway, LabelChange, Layout, Stream
+from motekin.cloud.models import Alert, AlertPart, Delivery, Device, Gateway, LabelChange, Layout, Stream, Thing
 from motekin.cloud.registry import Registry
 
 
@@ -21,6 +21,7 @@ def register(names: Registry, message: mqtt.Message) -> None:
             names.add([each.device for each in reports])
         case mqtt.Events(events=events):
             streams = [(each.device, each.channel) for each in events if each.device and each.channel]
+            streams += [stream for each in events for stream in each.streams]
             names.add([each.device for each in events if each.device], streams)
 
 
@@ -58,10 +59,11 @@ def _store_descriptions(names: Registry, descriptions: list[mqtt.DeviceDescripti
                 commands.notice_label(command, stream)
         place = device.place if device.place_edited else description.place
         fields = {"source": description.source, "outputs": description.outputs, "reported_place": description.place}
-        changed |= _update(device, fields | {"place": place})
+        changed |= _update(device, fields | {"place": place, "removed": description.removed})
         _update(device, {"described_s": description.time_s} | ({"wall_changed_s": time.time()} if changed else {}))
         any_changed |= changed
     names.list_things(ids)
+    Thing.objects.filter(device__in=[id for id, device in devices.items() if device.removed]).delete()
     if any_changed:
         Layout.objects.get_or_create(gateway_id=names.gateway_id)
         Layout.objects.filter(gateway=names.gateway_id).update(changes=F("changes") + 1)
@@ -91,12 +93,14 @@ def _store_health(names: Registry, report: mqtt.DeviceHealth) -> None:
 
 
 def _store_event(names: Registry, event: mqtt.Event) -> None:
-    fields = event.model_dump(include={"kind", "start_s", "end_s", "text"})
+    fields = event.model_dump(include={"kind", "start_s", "end_s", "text", "revision"})
     fields["device_id"] = names.devices.get(event.device or "")
     fields["stream_id"] = names.streams.get((event.device or "", event.channel or ""))
     alert, _ = Alert.objects.get_or_create(gateway_id=names.gateway_id, event_id=event.id, defaults=fields)
-    if alert.end_s is None or (event.end_s or 0) > alert.end_s:
+    if (event.end_s or 0, event.revision) >= (alert.end_s or 0, alert.revision):
         _update(alert, fields)
+    parts = [AlertPart(alert=alert, stream_id=names.streams[stream]) for stream in event.streams]
+    AlertPart.objects.bulk_create(parts, ignore_conflicts=True)
 
 
 def _store_status(gateway_id: int, status: mqtt.Status) -> None:

@@ -51,13 +51,13 @@ def alone(folder: Folder) -> Iterator[None]:
 
 
 @contextmanager
-def serve(folder: Folder, listening: Listening) -> Iterator[None]:
+def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) -> Iterator[None]:
     """Everything runs while the block does. The addresses are then in `folder.config`."""
     with alone(folder), ExitStack() as stack:
         public_url = _check_url(listening.public_url)
         web = stack.enter_context(_listen(listening.host, listening.port, "--port"))
         settings.configure(folder, public_url, any_host=web.getsockname()[0] not in ("127.0.0.1", "::1"))
-        from motekin.cloud import commands, jobs, kinship, series
+        from motekin.cloud import commands, jobs, kinship, series, training
 
         if not _is_loopback(web) and not (public_url or "").startswith("https"):
             log.warning("Pages and tokens cross the network unencrypted. Put an HTTPS proxy in front, and give --url.")
@@ -73,6 +73,7 @@ def serve(folder: Folder, listening: Listening) -> Iterator[None]:
         stack.enter_context(_web_server(web, ingest, public_url))
         folder.config.url = public_url or f"http://{_address(web)}/"
         folder.save()
+        stack.enter_context(training.running(folder.path, train_every_s))  # a trainer reads the saved folder
         ingest.link.wait_connected(2)
         _spare_the_collector()
         yield

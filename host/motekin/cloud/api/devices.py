@@ -39,7 +39,7 @@ class DeviceSerializer(serializers.ModelSerializer):
     class Meta:
         model = Device
         fields = (
-            *("id", "gateway", "name", "source", "place", "streams", "outputs", "output_states"),
+            *("id", "gateway", "name", "source", "removed", "place", "streams", "outputs", "output_states"),
             *("last_seen", "rssi_dbm", "snr_db", "queue_length", "dropped", "failing_probes"),
         )
 

@@ -20,6 +20,7 @@ from motekin.cloud import series
 from motekin.cloud.api._base import id_field, name_field, query
 from motekin.cloud.models import Stream
 from motekin.cloud.times import iso
+from motekin.spreadsheet import inert
 
 INTERVALS_S = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600, "6h": 21600, "1d": 86400}
 BUCKETS_A_PAGE = 2000
@@ -152,18 +153,14 @@ def export(request: Any) -> StreamingHttpResponse:
 def _csv(streams: QuerySet, start_ms: int, end_ms: int) -> Iterator[str]:
     yield _CSV_HEADER
     for id, *names in streams.values_list("pk", "device__name", "name", "device__gateway__name", "quantity", "unit"):
-        device, channel, *about = map(_inert, names)
+        device, channel, *about = map(inert, names)
         for rows in series.read_all(id, start_ms, end_ms):
             text = io.StringIO()
             write = csv.writer(text).writerow
             for time_ms, span_ms, number, state, anomaly, approximate, *spread in rows:
-                flags = _inert(anomaly), "true" if approximate else "", span_ms / 1000 or ""
-                write((iso(time_ms / 1000), device, channel, _inert(state) or number, *about, *flags, *spread))
+                flags = inert(anomaly), "true" if approximate else "", span_ms / 1000 or ""
+                write((iso(time_ms / 1000), device, channel, inert(state) or number, *about, *flags, *spread))
             yield text.getvalue()
-
-
-def _inert(text: str | None) -> str | None:
-    return f"'{text}" if text and (text[0] in "\t\r\n" or text.lstrip().startswith(tuple("=+-@＝＋－＠"))) else text
 
 
 def _ms(moment: datetime | None, default: int) -> int:

@@ -43,7 +43,12 @@ def page_of(request: HttpRequest, items: Any, size: int) -> Page:
 
 def quantities_in_use() -> list[str]:
     """In the order that gives each its colour."""
-    used = Stream.objects.exclude(quantity=None).values_list("quantity", flat=True).distinct()
+    used = (
+        Stream.objects.exclude(quantity=None)
+        .exclude(device__source="virtual")
+        .values_list("quantity", flat=True)
+        .distinct()
+    )
     return sorted(used, key=lambda name: (name.casefold(), name))
 
 

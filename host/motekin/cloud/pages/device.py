@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from motekin.cloud import commands, series
-from motekin.cloud.models import Command, Device, Stream, Thing
+from motekin.cloud.models import Command, Device, Stream, Thing, VirtualSensor
 from motekin.cloud.pages._parts import action, label_choices, page_of, quantities_in_use, typed
 from motekin.errors import InputError
 
@@ -20,7 +20,6 @@ def device(request: HttpRequest, id: int) -> HttpResponse:
     found = get_object_or_404(Device.objects.select_related("gateway"), pk=id)
     page = page_of(request, found.streams.order_by("pk"), _STREAMS_A_PAGE)
     latest = series.latest(list(found.streams.values_list("pk", flat=True)))
-    span_s, end_s, newest_s = _period(request, found, latest)
     facts = {
         "device": found,
         "now_s": found.gateway.now_s,
@@ -28,34 +27,43 @@ def device(request: HttpRequest, id: int) -> HttpResponse:
         "page": page,
         "streams": [_about(stream, latest.get(stream.pk)) for stream in page],
         "outputs": [_output(found, name) for name in found.outputs],
-        "alerts": found.alerts.select_related("stream").order_by("-start_s")[:5],
-        "troubles": sorted(set(found.alerts.filter(end_s=None).values_list("kind", flat=True))),
+        "alerts": found.own_alerts().select_related("stream").order_by("-start_s")[:5],
+        "troubles": sorted(set(found.own_alerts().filter(end_s=None).values_list("kind", flat=True))),
         "thing": Thing.objects.filter(device=found).first(),
-        "spans": SPANS_S,
-        "span_s": span_s,
-        "earlier_s": end_s - span_s,
-        "later_s": end_s + span_s if end_s + span_s < newest_s else None,
+        "sensor": VirtualSensor.objects.filter(device__gateway=found.gateway, reports_as=found.name).first(),
+        **period_facts(request, found),
         **label_choices(),
     }
     return render(request, "cloud/device.html", facts)
 
 
+def period_facts(request: HttpRequest, device: Device) -> dict[str, Any]:
+    """For `_period.html`."""
+    span_s, end_s, newest_s = _period(request, device)
+    later_s = end_s + span_s if end_s + span_s < newest_s else None
+    return {"spans": SPANS_S, "span_s": span_s, "end_s": end_s, "earlier_s": end_s - span_s, "later_s": later_s}
+
+
 def chart(request: HttpRequest, id: int) -> JsonResponse:
+    stream = get_object_or_404(Stream.objects.select_related("device__gateway"), pk=id)
+    return JsonResponse(chart_figure(request, stream))
+
+
+def chart_figure(request: HttpRequest, stream: Stream) -> dict:
     from motekin.cloud.pages._charts import stream_figure  # numpy and plotly would slow the server's start
     from motekin.report import NEUTRAL, colour
 
-    stream = get_object_or_404(Stream.objects.select_related("device__gateway"), pk=id)
-    latest = series.latest(list(stream.device.streams.values_list("pk", flat=True)))
-    span_s, end_s, _ = _period(request, stream.device, latest)
+    span_s, end_s, _ = _period(request, stream.device)
     kinds = quantities_in_use()
     tint = colour(kinds.index(stream.quantity)) if stream.quantity in kinds else NEUTRAL
     # A young device's readings fill the chart, and don't huddle at its end.
     start_s = max(end_s - span_s, min((series.first_ms(stream.device_id) or 0) // 1000, end_s - 600))
-    return JsonResponse(stream_figure(stream.pk, stream.unit or "", tint, 1000 * start_s, 1000 * end_s))
+    return stream_figure(stream.pk, stream.unit or "", tint, 1000 * start_s, 1000 * end_s)
 
 
-def _period(request: HttpRequest, device: Device, latest: dict[int, series.Row]) -> tuple[int, int, int]:
+def _period(request: HttpRequest, device: Device) -> tuple[int, int, int]:
     """Span, end, and the end of a live chart: the device's last reading, whatever any clock says."""
+    latest = series.latest(list(device.streams.values_list("pk", flat=True)))
     newest_s = 1 + int(max((row.time_s for row in latest.values()), default=device.gateway.now_s))
     span_s = next((span_s for span_s in SPANS_S.values() if str(span_s) == request.GET.get("span")), 86400)
     end = request.GET.get("end", "")

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from motekin.cloud import commands, series
-from motekin.cloud.models import Alert, Command, Device, Gateway, Stream
+from motekin.cloud.models import Alert, AlertPart, Command, Device, Gateway, Stream
 from motekin.cloud.models import Counter as StoredCounter
 from motekin.cloud.pages import Nav
 from motekin.cloud.pages._parts import action, page_of
@@ -28,8 +28,12 @@ def overview(request: HttpRequest) -> HttpResponse:
     alerts = defaultdict(list)
     for device, kind in Alert.objects.filter(end_s=None).values_list("device", "kind"):
         alerts[device].append(kind)
+    open_alerts = sum(map(len, alerts.values()))
+    for device, kind in AlertPart.objects.filter(alert__end_s=None).values_list("stream__device", "alert__kind"):
+        alerts[device].append(kind)
     silent = {device for device, kinds in alerts.items() if "silent" in kinds}
-    streams = list(Stream.objects.values_list("pk", "device", "device__gateway", "quantity", "unit", "status"))
+    listed = Stream.objects.filter(device__removed=False)
+    streams = list(listed.values_list("pk", "device", "device__gateway", "quantity", "unit", "status"))
     latest = series.latest()
     page = page_of(request, _chosen_devices(request), _DEVICES_A_PAGE)
     rounds = set(Command.objects.filter(kind="round", state="waiting").values_list("gateway", flat=True))
@@ -39,11 +43,11 @@ def overview(request: HttpRequest) -> HttpResponse:
         "offline": [gateway for gateway in gateways.values() if not gateway.online],
         "online": sum(gateway.online for gateway in gateways.values()),
         "backlog": sum(gateway.backlog for gateway in gateways.values()),
-        "devices": Device.objects.count(),
+        "devices": Device.objects.filter(removed=False).count(),
         "silent": len(silent),
         "streams": len(streams),
         "statuses": {status: statuses[status] for status in ("given", "inferred", "unknown")},
-        "open_alerts": sum(map(len, alerts.values())),
+        "open_alerts": open_alerts,
         "malformed": StoredCounter.objects.filter(name="malformed").first(),
         "kinds": _by_quantity([each for each in streams if each[1] not in silent], latest, gateways),
         "page": page,
@@ -53,7 +57,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def _chosen_devices(request: HttpRequest) -> Any:
-    devices = Device.objects.order_by("sort_key", "pk")
+    devices = Device.objects.filter(removed=False).order_by("sort_key", "pk")
     if text := request.GET.get("q", "").strip()[:200]:
         measuring = Stream.objects.filter(quantity__icontains=text).values("device")
         named = Q(name__icontains=text) | Q(place__icontains=text) | Q(gateway__name__iexact=text)

@@ -1,0 +1,129 @@
+"""A device's states: marking periods on its charts, and training a virtual sensor on them."""
+
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+
+from motekin.cloud import db, series, states
+from motekin.cloud.models import Device, Mark, Stream, VirtualSensor
+from motekin.cloud.pages._parts import action, page_of, typed
+from motekin.cloud.pages.device import chart_figure, period_facts
+from motekin.cloud.pages.models import about
+from motekin.cloud.registry import LOCK
+from motekin.cloud.times import iso
+from motekin.errors import InputError
+
+_STREAMS_A_PAGE = 8
+
+
+def device_states(request: HttpRequest, id: int) -> HttpResponse:
+    device = get_object_or_404(Device.objects.select_related("gateway").exclude(source="virtual"), pk=id)
+    sensors, name = list(device.sensors.order_by("pk")), _name(request)
+    if not name:  # the address must name it, or the page's live parts could turn to another sensor than its form's
+        return redirect(f"{request.path}?{urlencode({'name': sensors[0].name if sensors else 'state'})}")
+    sensor = next((each for each in sensors if each.name == name), None)
+    marks = list(sensor.marks.order_by("start_s")) if sensor else []
+    period = period_facts(request, device)
+    facts = {
+        "device": device,
+        "name": name,
+        "sensors": sensors,
+        "sensor": sensor,
+        "marks": list(zip(marks, _tints(marks), strict=True)),
+        "states": sorted({mark.state for mark in marks}),
+        "page": page_of(request, device.streams.order_by("pk"), _STREAMS_A_PAGE),
+        "start": iso(period["end_s"] - 3600)[:16],
+        "end": iso(period["end_s"])[:16],
+        "max_chars": states.MAX_NAME_CHARS,
+    }
+    return render(request, "cloud/states.html", facts | period | (_results(sensor, marks) if sensor else {}))
+
+
+def chart(request: HttpRequest, id: int) -> JsonResponse:
+    """A stream's chart, with the marked periods shaded."""
+    from motekin.report import plain
+
+    stream = get_object_or_404(Stream.objects.select_related("device__gateway"), pk=id)
+    marks = list(Mark.objects.filter(sensor__device=stream.device, sensor__name=_name(request)))
+    shapes = [
+        {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below", "line": {"width": 0}}
+        | {"x0": iso(mark.start_s)[:-1], "x1": iso(mark.end_s)[:-1], "fillcolor": f"{tint}33"}
+        | {"label": {"text": plain(mark.state, 16), "textposition": "top left"}}
+        for mark, tint in zip(marks, _tints(marks), strict=True)
+    ]
+    drawn = chart_figure(request, stream)
+    drawn["layout"] |= {"shapes": shapes, "dragmode": "select", "selectdirection": "h"}
+    return JsonResponse(drawn)
+
+
+def _name(request: HttpRequest) -> str:
+    return request.GET.get("name", "").strip()[: states.MAX_NAME_CHARS]
+
+
+def _tints(marks: list[Mark]) -> list[str]:
+    """A state keeps its colour as others are added."""
+    from motekin.report import colour  # numpy and plotly would slow the server's start
+
+    order = list(dict.fromkeys(mark.state for mark in sorted(marks, key=lambda mark: mark.pk)))
+    return [colour(order.index(mark.state)) for mark in marks]
+
+
+def _results(sensor: VirtualSensor, marks: list[Mark]) -> dict[str, Any]:
+    model, stream = about(sensor.device.gateway, sensor), states.stream(sensor)
+    facts = {"model": model, "stream": stream, "latest": stream and series.latest([stream.pk]).get(stream.pk)}
+    if not model["done"]:
+        return facts
+    report = model["done"].report
+    quantities = dict(sensor.device.streams.values_list("name", "quantity"))
+    weights = [each | {"name": quantities.get(each["sensor"]) or each["sensor"]} for each in report["sensors"]]
+    return facts | {
+        "report": report,
+        "figures": report["cross_validation"],
+        "confusion": list(zip(report["classes"], report["cross_validation"]["confusion"], strict=True)),
+        "weights": sorted(weights, key=lambda each: (-each["accuracy_lost"], -each["kernel_weight"])),
+        "outdated": report["marks"] != sorted(mark.pk for mark in marks),
+    }
+
+
+def _time_s(request: HttpRequest, field: str) -> float:
+    try:
+        moment = datetime.fromisoformat(request.POST.get(field, "").strip())
+    except ValueError:
+        raise InputError(f"The period needs its {field}, as a date and a time.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+@action
+def mark(request: HttpRequest, id: int) -> None:
+    with db.writing(LOCK):  # so that a refused first mark leaves no sensor behind
+        sensor = states.sensor(get_object_or_404(Device, pk=id), typed(request, "name"))
+        states.mark(sensor, _time_s(request, "start"), _time_s(request, "end"), typed(request, "state"))
+
+
+@action
+def unmark(request: HttpRequest, id: int) -> None:
+    Mark.objects.filter(pk=id).delete()
+
+
+@action
+def train(request: Any, id: int) -> None:
+    states.train(get_object_or_404(VirtualSensor, pk=id), request.user.username)
+
+
+@action
+def remove(request: Any, id: int) -> None:
+    states.remove(get_object_or_404(VirtualSensor, pk=id), request.user.username)
+
+
+urlpatterns = [
+    path("devices/<int:id>/states", device_states, name="states"),
+    path("devices/<int:id>/marks", mark, name="mark"),
+    path("streams/<int:id>/marked", chart, name="marked-chart"),
+    path("marks/<int:id>/remove", unmark, name="unmark"),
+    path("virtual-sensors/<int:id>/train", train, name="train-states"),
+    path("virtual-sensors/<int:id>/remove", remove, name="remove-states"),
+]
