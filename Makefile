@@ -1,21 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# tools/setup-programs puts MicroPython here.
+# tools/setup-programs puts MicroPython and the servers here.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/ready
 	$(BIN)/motekin demo
 
 test: .venv/ready
-	$(BIN)/pytest -n auto
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto
 
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# PARTS picks some of tools/bench/run's.
+bench: .venv-bench/ready
+	tools/bench/run $(PARTS)
+
+.venv-bench/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check --editable ".[cloud,dev,bench]"
+	touch $@
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -238,7 +238,8 @@ class Hub:
         radio = self._radio
         self._credit_ms = min(self._credit_ms + self._share_ms, 6 * self._share_ms)
         heard = dict.fromkeys(node for node, _ in self._acks)
-        self._commands, commands = [], []
+        self._commands = []
+        commands: list[tuple[int, bytes]] = []
         spare_ms = self._credit_ms - radio.airtime_ms(SMALLEST_FRAME_BYTES)
         for node in dict.fromkeys([*self._tries, *heard]):
             body = self.peers[node].command(SMALLEST_FRAME_BYTES - frame.OVERHEAD_BYTES, self.peers[node].counter)

@@ -1,17 +1,14 @@
 """One node hears a recorded round of 250 streams, then samples 10,000 times. Prints the heap in use as it goes.
 
-Arguments: the node's folder, with config.json and state, and the recording: a line "milliseconds hex" a frame.
+It runs in a folder that tests/replay.py has filled.
 """
 
 import gc
 import json
 import os
-import sys
 from binascii import unhexlify
 
 from motekin_node.device import Device
-
-os.chdir(sys.argv[1])
 
 
 class Files:
@@ -55,7 +52,7 @@ def run_until(end_ms):
 
 
 now_ms, heard = 0, [0]
-with open("rows.json") as rows, open(sys.argv[2]) as recording:
+with open("rows.json") as rows, open("heard") as recording:
     device = Device(json.loads(Files().read("config.json")), Files(), read, None, lambda: None, 0)
     for line in recording:
         at_ms, data = line.split()

@@ -1,0 +1,48 @@
+"""Sets the linked firmware up to live, on real MicroPython, through what its twin heard in a simulated site."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+from linked import HOUR_MS, LinkedSite
+from motekin.linker import link
+
+_FIRMWARE = Path(__file__).parents[1] / "firmware/motekin_node"
+_SCRIPT = Path(__file__).parent / "firmware/scripts/long_life.py"
+_TWIN = 4
+
+
+class LongLife:
+    def __init__(self, folder, nodes, mpy_cross):
+        self.folder = folder
+        site = LinkedSite(range(nodes), labelled=range(0, nodes, 4), queue_bytes=8192)
+        twin, heard = site.nodes[_TWIN], []
+        # With one label it has to negotiate, and it knows its other names only if it has concluded the round.
+        for channel in twin.config["channels"][1:]:
+            channel["label"] = ""
+        twin.power_on()
+        files = twin.files.contents | {"config.json": json.dumps(twin.config).encode()}
+        receive = twin.device.receive
+        twin.device.receive = lambda data, now_ms: heard.append(f"{now_ms} {data.hex()}\n") or receive(data, now_ms)
+        site.run(2 * HOUR_MS)
+        rows = "".join(f"{json.dumps(values)}\n" for node, _, values in site.sampled if node == _TWIN)
+        self.files = files | {"rows.json": rows.encode(), "heard": "".join(heard).encode()}
+        package = folder / "lib/motekin_node"
+        package.mkdir(parents=True)
+        sources = {f"motekin_node.{path.stem}": path.read_text() for path in _FIRMWARE.glob("*.py")}
+        for name, source in link(sources).items():
+            compiled = package / f"{name.split('.')[1]}.mpy"
+            subprocess.run([mpy_cross, "-O3", "-o", compiled, "-"], input=source.encode(), check=True)
+
+    def arguments(self, heap_kb):
+        """For `micropython`. Each call gives the node a new board."""
+        board = self.folder / "board"
+        shutil.rmtree(board, ignore_errors=True)
+        board.mkdir()
+        for name, data in self.files.items():
+            (board / name).write_bytes(data)
+        shutil.copy(_SCRIPT, board)
+        # Relative paths, so that the folder's name has no bearing on the heap.
+        start = f"import os, sys; os.chdir({str(board)!r}); sys.path[:] = ['../lib']; execfile('long_life.py')"
+        return "-X", f"heapsize={heap_kb}K", "-c", start
