@@ -20,6 +20,7 @@ from motekin.errors import InputError
 from motekin.flash.boards import Board, shipped
 from motekin.flash.wiring import Wiring
 from motekin.linker import link
+from motekin.linker.names import shorten
 
 _MAX_DRIVER_BYTES = 256 << 10
 _HW = "motekin_node.hw"
@@ -51,6 +52,7 @@ def _linked() -> dict[str, str]:
     return link(sources)
 
 
+@cache
 def main_file() -> bytes:
     """A board runs this from source, so its comments are left behind."""
     return ast.unparse(ast.parse(shipped("firmware/main.py").read_bytes())).replace("    ", " ").encode() + b"\n"
@@ -61,10 +63,13 @@ class _WithoutOwnImports(ast.NodeTransformer):
         return ast.Pass() if (node.module or "").startswith(_HW) else node
 
 
+@cache
 def hardware_source(*parts: str) -> str:
     """The package `hw` with these of its modules, as one module. An F411 has no room for a file and a block each."""
     trees = [ast.parse(_linked()[f"{_HW}.{part}"]) for part in ("__init__", *parts)]
-    return "\n".join(ast.unparse(_WithoutOwnImports().visit(tree)) for tree in trees)
+    joined = ast.Module([statement for tree in trees for statement in _WithoutOwnImports().visit(tree).body], [])
+    shorten([joined], [joined, ast.parse((Path(__file__).parent / "onboard/checks.py").read_bytes())])
+    return ast.unparse(joined)
 
 
 def firmware_files(wiring: Wiring | None) -> dict[str, bytes]:

@@ -2,7 +2,8 @@
 
 On MicroPython each module costs a dictionary, a table of names and a block of flash, and each named constant costs a
 name. Joining modules, writing integer constants in place and shortening private names saves a quarter of the heap and
-of the size. Nothing else about the code changes, and the unlinked source runs just the same where there is room.
+of the size. Functions that only the host calls are left out. Nothing else changes, and
+ the unlinked source runs just the same where there is room.
 """
 
 import ast
@@ -27,8 +28,26 @@ def link(sources: Mapping[str, str]) -> dict[str, str]:
     homes = {part: name for name, parts in groups.items() for part in parts}
     groups |= {name: [name] for name in sources if name not in homes}
     linked = {name: _join(name, parts, sources, homes) for name, parts in groups.items()}
+    for name in needs:
+        _drop_unused(linked[name], list(linked.values()))
     shorten([linked[name] for name in needs], list(linked.values()))
     return {name: ast.unparse(ast.fix_missing_locations(tree)) + "\n" for name, tree in linked.items()}
+
+
+def _drop_unused(module: ast.Module, program: list[ast.Module]) -> None:
+    """Leaves out the functions and methods that only the host calls."""
+    nodes = [node for each in program for node in ast.walk(each)]
+    used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
+    scopes: list[ast.Module | ast.ClassDef] = [
+        module,
+        *(each for each in module.body if isinstance(each, ast.ClassDef)),
+    ]
+    for scope in scopes:
+        scope.body = [
+            each
+            for each in scope.body
+            if not isinstance(each, ast.FunctionDef) or each.name in used or each.name.startswith("__")
+        ]
 
 
 def _imported(module: str, node: ast.ImportFrom) -> str:

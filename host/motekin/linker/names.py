@@ -16,6 +16,7 @@ def shorten(modules: list[ast.Module], program: list[ast.Module]) -> None:
     for module in modules:
         classes = [node for node in module.body if isinstance(node, ast.ClassDef)]
         _shorten_attributes(classes, outside)
+        _shorten_globals(module, outside | {node.name for node in nodes if isinstance(node, ast.alias)})
         kept = {"self", *keywords, *(name for statement in module.body for name in defined(statement))}
         for function in [*module.body, *(member for each in classes for member in each.body)]:
             if isinstance(function, ast.FunctionDef):
@@ -36,13 +37,26 @@ def _is_private(name: str) -> bool:
     return name.startswith("_") and not name.startswith("__")
 
 
+def _shorten_globals(module: ast.Module, kept: set[str]) -> None:
+    private = [
+        name for statement in module.body for name in defined(statement) if _is_private(name) and name not in kept
+    ]
+    names = {name: f"_g{at}" for at, name in enumerate(private)}
+    for node in ast.walk(module):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            node.name = names.get(node.name, node.name)
+
+
 def _shorten_attributes(classes: list[ast.ClassDef], outside: set[str]) -> None:
     members = [member for each in classes for member in each.body if not isinstance(member, ast.FunctionDef)]
     kept = outside | {name for member in members for name in defined(member)}
     roots: dict[str, str] = {}  # a class shares its names with those that it inherits from
     short: dict[str, dict[str, str]] = defaultdict(dict)
     for each in classes:
-        roots[each.name] = roots[ast.unparse(each.bases[0])] if each.bases else each.name
+        roots[each.name] = roots.get(ast.unparse(each.bases[0]), each.name) if each.bases else each.name
         names = short[roots[each.name]]
         uses = [(node, "attr") for node in ast.walk(each) if isinstance(node, ast.Attribute)]
         for node, field in [*uses, *((node, "name") for node in each.body if isinstance(node, ast.FunctionDef))]:

@@ -1,5 +1,7 @@
 """From `flash` to named readings: each node is real MicroPython running the main.py that mpremote installed."""
 
+import ast
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -17,7 +19,15 @@ MINUTES = 150
 
 
 @pytest.mark.parametrize("real", DRIVERS)
-def test_flashed_nodes_describe_themselves_and_deliver_their_readings(bench, real):
+def test_flashed_nodes_describe_themselves_and_deliver_their_readings(bench, real, monkeypatch):
+    # People flash boards from separate processes. These are threads, for which ast.parse is unsafe in Python 3.11.
+    lock, parse = threading.Lock(), ast.parse
+
+    def parse_alone(*args, **options):
+        with lock:
+            return parse(*args, **options)
+
+    monkeypatch.setattr(ast, "parse", parse_alone)
     boards, truth = [], []
     for at, name in enumerate(["heltec-v3", "weact-f411", "heltec-v2", "lilygo-t3", "pybv11"]):
         values = np.array([greenhouse.values(each, at, EPOCH_S + 60.0 * np.arange(MINUTES + 1)) for each in QUANTITIES])
