@@ -2,8 +2,8 @@
 
 On MicroPython each module costs a dictionary, a table of names and a block of flash, and each named constant costs a
 name. Joining modules, writing integer constants in place and shortening private names saves a quarter of the heap and
-of the size. Functions that only the host calls are left out. Nothing else changes, and
- the unlinked source runs just the same where there is room.
+of the size. Functions that only the host calls are left out. Nothing else changes, and the unlinked source runs
+just the same where there is room.
 """
 
 import ast
