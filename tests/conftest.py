@@ -1,15 +1,31 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from motekin.cli import main
+
 ROOT = Path(__file__).resolve().parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def command_line(monkeypatch, capsys):
+    """Runs `motekin` in this process, and returns its exit status, standard output and standard error."""
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["motekin", *map(str, args)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

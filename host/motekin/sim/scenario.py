@@ -1,21 +1,15 @@
 """Scenario files: a simulated site, its radio, and what goes wrong there."""
 
-import tomllib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from motekin.errors import InputError
-
-_MOST_BYTES = 1 << 20
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+from motekin.site import Strict, read_toml, validated
 
 
-class SiteSection(_Section):
+class SiteSection(Strict):
     nodes: int = Field(default=30, ge=1, le=10_000)
     width_m: float = Field(default=250, gt=0, le=1e6)
     height_m: float = Field(default=200, gt=0, le=1e6)
@@ -27,7 +21,7 @@ class SiteSection(_Section):
     period_s: int = Field(default=300, ge=1, le=3600)
 
 
-class RadioSection(_Section):
+class RadioSection(Strict):
     region: str = "EU868"
     sf: int = 7
     power_dbm: int | None = None
@@ -36,13 +30,13 @@ class RadioSection(_Section):
     drift_ppm: float = Field(default=40, ge=0, le=10_000)
 
 
-class PowerSection(_Section):
+class PowerSection(Strict):
     supply_v: float | None = Field(default=None, gt=0)
     sending_ma: float | None = Field(default=None, gt=0)
     listening_ma: float | None = Field(default=None, gt=0)
 
 
-class NodeSection(_Section):
+class NodeSection(Strict):
     number: int = Field(ge=1)
     position_m: tuple[float, float] | None = None
     joins_s: float = Field(default=0, ge=0, le=86400)
@@ -50,7 +44,7 @@ class NodeSection(_Section):
     dies_s: float | None = Field(default=None, ge=0, le=86400)
 
 
-class Scenario(_Section):
+class Scenario(Strict):
     """With no settings, a greenhouse of 30 nodes."""
 
     seed: int = Field(default=0, ge=0)
@@ -61,15 +55,7 @@ class Scenario(_Section):
 
 
 def read_scenario(path: Path) -> Scenario:
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path}: a scenario may have at most {_MOST_BYTES:,} bytes")
-        scenario = Scenario.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
+    scenario = validated(Scenario, read_toml(path), path)
     numbers = [node.number for node in scenario.node]
     for number in numbers:
         if number > scenario.site.nodes or numbers.count(number) > 1:

@@ -1,7 +1,7 @@
 """`motekin classify`, on a simulated day."""
 
 import json
-import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,6 @@ import pytest
 
 from motekin.classify import Model
 from motekin.classify.table import predict_table, train_table
-from motekin.cli import main
 from motekin.errors import InputError
 
 
@@ -36,14 +35,8 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def motekin(monkeypatch, capsys):
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["motekin", "classify", *map(str, args)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
+def motekin(command_line):
+    return partial(command_line, "classify")
 
 
 @pytest.fixture(scope="module")

@@ -149,8 +149,8 @@ def test_a_seed_gives_one_result():
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("[site]\nnodez = 3", "site.nodez"),
-        ("[radio]\nloss = 2", "radio.loss"),
+        ("[site]\nnodez = 3", "site, nodez: unknown setting"),
+        ("[radio]\nloss = 2", "radio, loss"),
         ("[site\n", "line 1"),
         ("[[node]]\nnumber = 31", "node 31"),
         ("a = " + "[" * 5000, "site.toml"),

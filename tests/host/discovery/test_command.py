@@ -3,10 +3,10 @@ import os
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from motekin.cli import main
 from motekin.discovery import DEFAULT_MODEL
 
 
@@ -19,14 +19,8 @@ def catalog(tmp_path, site):
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["motekin", "search", *map(str, args)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    return run
+def run(command_line):
+    return partial(command_line, "search")
 
 
 @pytest.mark.parametrize("method", ["hybrid", "btm", "BM25", "tf-idf"])
