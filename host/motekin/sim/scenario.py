@@ -51,7 +51,7 @@ class Scenario(Strict):
     site: SiteSection = SiteSection()
     radio: RadioSection = RadioSection()
     power: PowerSection = PowerSection()
-    node: list[NodeSection] = []
+    node: list[NodeSection] = Field(default=[])
 
 
 def read_scenario(path: Path) -> Scenario:
