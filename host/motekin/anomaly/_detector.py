@@ -68,17 +68,32 @@ class Detector:
 
     def push(self, readings: Iterable[Reading]) -> Outcome:
         """Judge (device, channel, Unix time, value) tuples. Give a node's readings row by row, oldest row first."""
-        paper = self.model and self.model.paper
-        judged = self._judge(readings, windows=bool(paper))
-        verdicts, note = [], self._episodes.note
-        for lane, time_s, period_s, finding, _ in paper.revise(judged) if paper else judged:
+        verdicts: list[Verdict] = []
+        if paper := self.model and self.model.paper:
+            self._settle(paper.revise(self._judge(readings, windows=True)), verdicts)
+            return Outcome(verdicts, self._episodes.take_news())
+        lanes, backlogs, least, most = self._lanes, self._backlogs, -MAX_VALUE, MAX_VALUE
+        for device, channel, time_s, value in readings:
+            # This loop sets the gateway's frame rate, so a known stream's next reading goes straight to its lane.
+            lane = lanes.get(key := (device, channel))
+            next_ = lane and lane.times_s and lane.times_s[-1] <= time_s < most and least <= value <= most
+            if lane is None or not next_ or (backlogs and key in backlogs):
+                self._settle(self._judge([(device, channel, time_s, value)], windows=False), verdicts)
+            elif (finding := lane.judge(time_s, value)) or lane.episode:
+                verdicts.append(self._episodes.note(lane, time_s, lane.limits.period_s if lane.limits else 0, finding))
+            else:
+                verdicts.append(ORDINARY)
+        return Outcome(verdicts, self._episodes.take_news())
+
+    def _settle(self, judged: Iterable[Judged], verdicts: list[Verdict]) -> None:
+        note = self._episodes.note
+        for lane, time_s, period_s, finding, _ in judged:
             if lane is None:
                 verdicts.append(_NO_NUMBER if finding else ORDINARY)
             elif time_s == inf:
                 self._episodes.leave(lane)
             else:
                 verdicts.append(note(lane, time_s, period_s, finding) if finding or lane.episode else ORDINARY)
-        return Outcome(verdicts, self._episodes.take_news())
 
     def expire(self, before_s: float = inf, keep: Container[int] = ()) -> list[Episode]:
         """Close the episodes with nothing flagged since this time, but for some: their streams have fallen silent."""

@@ -16,7 +16,7 @@ Anchors = list[tuple["Recent", float, float]]  # kin, gain, and its value at one
 
 
 class Recent:
-    __slots__ = ("faulty", "held", "kin", "times_s", "values")
+    __slots__ = ("faulty", "flagged_from_s", "flagged_until_s", "held", "kin", "times_s", "values")
 
     def __init__(self) -> None:
         self.times_s = array("d")
@@ -24,6 +24,7 @@ class Recent:
         self.kin: list[tuple[Recent, float, float]] = []  # each with the gain and offset that predict this stream
         self.faulty = False  # in a lasting fault, so that it is no witness
         self.held = 0  # for how many readings a jump has been held
+        self.flagged_from_s = self.flagged_until_s = 0.0  # its last run of flagged readings
 
     def anchors_at(self, time_s: float, period_s: float) -> Anchors:
         """Where each of the kin stood at this time."""
@@ -46,6 +47,8 @@ class Recent:
             # One that has itself just jumped may be in the same fire.
             if at < 0 or other.faulty or other.held or (then_s := other.times_s[at]) < oldest_s:
                 continue
+            if other.flagged_from_s <= then_s <= other.flagged_until_s < other.times_s[-1]:
+                continue  # it is ahead and has recovered, but was no witness then
             predicted = gain * other.values[at] + offset
             distance = value - predicted
             if lasting and time_s - then_s > 1.5 * period_s:

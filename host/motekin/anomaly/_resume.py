@@ -12,7 +12,13 @@ from motekin.anomaly._track import Track
 
 VERSION = 1
 _REBUILT = ("anchors", "limits", "node", "trained", "episode", "key", "kind", "settled")
-_LANE_FIELDS = ("faulty", "held", *(name for name in (*Track.__slots__, *Lane.__slots__) if name not in _REBUILT))
+_LANE_FIELDS = (
+    "faulty",
+    "held",
+    "flagged_from_s",
+    "flagged_until_s",
+    *(name for name in (*Track.__slots__, *Lane.__slots__) if name not in _REBUILT),
+)
 _EPISODE_FIELDS = ("end_s", "name", "stayed", "score")
 
 

@@ -150,10 +150,10 @@ class Track(Recent):
 
         # This runs for every reading, and a comparison is several times quicker than `min`.
         noise, last_change, zigzag = limits.noise, self.last_change, 0.0
-        if change * last_change < 0:
+        if change * last_change < 0.0:
             zigzag = size if size < (last_size := abs(last_change)) else last_size
-            if zigzag > 3 * noise:
-                zigzag = 3 * noise
+            if zigzag > 3.0 * noise:
+                zigzag = 3.0 * noise
         self.last_change = change / widening
         self.roughness += (zigzag - self.roughness) * SMOOTHING
         self.busy = (self.busy << 1 & 0xFFFF) | (size > 0.5 * noise)
@@ -170,11 +170,11 @@ class Track(Recent):
             finding = self._hold(limits, time_s, value)
         else:
             bound = limits.jump * limits.step * LEAST_JUMP_SCALE  # enough to let a small change pass
-            if 2 * size > bound:
+            if 2.0 * size > bound:
                 bound = limits.jump * jump_scale(limits.step, self.volatility)
             if size > limits.wake and self.volatility < AT_REST * limits.step:
                 finding = self._jump(limits, time_s, value, 1, limits.wake * widening)
-            elif 2 * size > bound and size > (needed := self._needed(limits, time_s, value, size, bound)):
+            elif 2.0 * size > bound and size > (needed := self._needed(limits, time_s, value, size, bound)):
                 finding = self._jump(limits, time_s, value, 1, needed * widening)
             elif self.trusted > SWING_READINGS and abs(value - values[-SWING_READINGS]) > limits.swing:
                 gap = (time_s - self.times_s[-SWING_READINGS]) / (SWING_READINGS * limits.period_s)
@@ -184,6 +184,9 @@ class Track(Recent):
             finding = self._drift(limits, time_s, value)
 
         if finding and finding is not STAYED:
+            if self.flagged_until_s != self.times_s[-1]:
+                self.flagged_from_s = time_s
+            self.flagged_until_s = time_s
             self.trusted = 0
             self.faulty = finding[0] != SPIKE
         else:

@@ -43,6 +43,19 @@ def staggered(readings, urgent=()):
     return sorted(readings, key=lambda reading: (sent_s(reading), reading[0]))
 
 
+def test_kin_in_the_same_fire_excuse_nothing_even_when_they_report_its_end_first():
+    noise, detector = np.random.default_rng(0).normal(0, 0.05, (3, 165)), Detector()
+    for node in "abc":
+        detector.set_kind((node, "t"), "temperature")
+
+    def reading(node, minute):
+        return "abc"[node], "t", 60.0 * minute, 20 + noise[node, minute] + 25 * (node > 0 and 120 <= minute < 160)
+
+    rows = [reading(node, minute) for minute in range(155) for node in range(3)]
+    rows += [reading(node, minute) for node in range(3) for minute in range(155, 165)]
+    assert [verdict.flagged for verdict in detector.push(rows).verdicts] == [row[3] > 30 for row in rows]
+
+
 def test_a_first_sunrise_is_no_fault():
     times_s = 4 * 3600 + 60.0 * np.arange(480)
     for node in range(5):
