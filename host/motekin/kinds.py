@@ -1,6 +1,6 @@
 """Which described streams are of one kind. The cloud that trains a detector and the gateway that runs it must agree."""
 
-from motekin.readings import label_key
+from motekin.tokens import label_key
 from motekin.vocabulary import find_quantity, find_unit
 
 

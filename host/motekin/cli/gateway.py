@@ -300,13 +300,12 @@ def _given(**options: object) -> dict[str, Any]:
 
 
 def _time_s(option: str, text: str | None, default_s: float) -> float:
-    if text is None:
-        return default_s
+    from motekin.cloud.times import parse_s
+
     try:
-        moment = datetime.fromisoformat(text)
+        return default_s if text is None else parse_s(text)
     except ValueError:
         raise InputError(f"{option}: {text!r} is not a time such as 2024-03-31T14:05:00Z") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _iso(time_s: float) -> str:

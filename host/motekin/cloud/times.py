@@ -8,3 +8,9 @@ def iso(time_s: float) -> str:
     seconds, ms = divmod(round(time_s * 1000), 1000)
     text = datetime.fromtimestamp(seconds, UTC).isoformat()[:19]
     return f"{text}.{ms:03}Z" if ms else f"{text}Z"
+
+
+def parse_s(text: str) -> float:
+    """From ISO 8601, in UTC unless it has a zone. Raises ValueError."""
+    moment = datetime.fromisoformat(text.strip())
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -16,7 +16,8 @@ from motekin.errors import InputError
 from motekin.kinds import stream_kind
 
 _HISTORY_MS = 7 * 86_400_000
-_MOST_READINGS = 4_000_000  # in memory at once, at 16 bytes each
+_MOST_READINGS = 4_000_000  # for a virtual sensor
+_PART_READINGS = 2_000_000  # of history in memory at once
 _MOST_A_STREAM = 100_000
 _MOST_CONTEXT_S = 86400
 
@@ -52,6 +53,8 @@ def run_now(name: str) -> Training:
 
 def _train_anomalies(gateway: Gateway) -> Result:
     """Kin are always of one kind, so kinds are trained one after another, and a large one in parts."""
+    if not db.is_postgres():
+        db.execute("PRAGMA mmap_size = 0")  # each page is read once
     streams = Stream.objects.filter(device__gateway=gateway).exclude(device__source="virtual")
     rows = streams.order_by("device__place", "pk").values_list("pk", "device__name", "name", "quantity", "unit")
     listed = [(stream_kind(*label) or "", id, (device, channel)) for id, device, channel, *label in rows]
@@ -85,9 +88,12 @@ def _parts(streams: Iterator[tuple], now_ms: int, counts: Counter[str]) -> Itera
         part.append(_History(key, *points.T))
         size += len(points)
         counts["readings"] += len(points)
-        if size >= _MOST_READINGS:
-            yield part
-            part, size = [], 0
+        if size >= _PART_READINGS:
+            # Some are held back, so that the last part is never too small to hold kin.
+            cut = 3 * len(part) // 4
+            yield part[:cut]
+            del part[:cut]
+            size = sum(len(each.values) for each in part)
     yield part
 
 

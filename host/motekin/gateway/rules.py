@@ -9,7 +9,7 @@ from motekin.errors import InputError
 from motekin.gateway.anomalies import Anomalies
 from motekin.gateway.settings import Rule, Watched
 from motekin.gateway.stages import Stage
-from motekin.readings import label_key
+from motekin.tokens import label_key
 from motekin.vocabulary import find_quantity, find_unit
 
 if TYPE_CHECKING:

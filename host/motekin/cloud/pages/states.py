@@ -1,6 +1,5 @@
 """A device's states: marking periods on its charts, and training a virtual sensor on them."""
 
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,7 +13,7 @@ from motekin.cloud.pages._parts import action, page_of, typed
 from motekin.cloud.pages.device import chart_figure, period_facts
 from motekin.cloud.pages.models import about
 from motekin.cloud.registry import LOCK
-from motekin.cloud.times import iso
+from motekin.cloud.times import iso, parse_s
 from motekin.errors import InputError
 
 _STREAMS_A_PAGE = 8
@@ -91,10 +90,9 @@ def _results(sensor: VirtualSensor, marks: list[Mark]) -> dict[str, Any]:
 
 def _time_s(request: HttpRequest, field: str) -> float:
     try:
-        moment = datetime.fromisoformat(request.POST.get(field, "").strip())
+        return parse_s(request.POST.get(field, ""))
     except ValueError:
         raise InputError(f"The period needs its {field}, as a date and a time.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 @action
