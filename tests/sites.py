@@ -171,7 +171,7 @@ def fill_greenhouse(gateway, nodes=12, hours=48):
             else:
                 channel |= {"quantity": quantity, "unit": unit, "status": "inferred", "nearest": kin}
                 channel |= {
-                    "confidence": 0.5 if (node, number) == (2, 1) else 0.93,
+                    "confidence": 0.75 if (node, number) == (2, 1) else 0.93,
                     "why": f"Close to bench-1/a{number}.",
                 }
             channels.append(channel)

@@ -1,4 +1,4 @@
-"""Benchmarks the cloud on simulated readings. docs/cloud.md has the figures.
+"""Benchmarks the cloud on simulated readings. docs/benchmarks.md has the figures.
 
 python tools/bench/cloud.py ingest [--postgres]
 python tools/bench/cloud.py pages [--postgres] [--scale 0.1]
@@ -151,7 +151,7 @@ def describe(gateway, rng):
             fields |= {
                 "quantity": kin.quantity,
                 "status": "inferred",
-                "confidence": rng.uniform(0.57, 1),
+                "confidence": rng.uniform(0.785, 1),
                 "nearest": kin,
             }
         return mqtt.ChannelDescription(**fields, weights={"level": 2, "shape": 1})

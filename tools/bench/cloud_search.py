@@ -1,4 +1,4 @@
-"""Times search through a running cloud, on 10,000 made-up streams. docs/search.md has the figures.
+"""Times search through a running cloud, on 10,000 made-up streams. docs/benchmarks.md has the figures.
 
 python tools/bench/cloud_search.py [--channels 4] [--postgres]
 """

@@ -1,9 +1,6 @@
 """Measures the anomaly detector: speed and MUSE beside their peers, and what it catches in real recordings.
 
-The peers are needed here only, so give them an environment of their own:
-
-    python3 -m venv /tmp/peers && /tmp/peers/bin/pip install -e . river pyts
-    OMP_NUM_THREADS=1 /tmp/peers/bin/python tools/bench/detect.py [PART ...]
+    make bench PARTS=detect     # or, after that, .venv-bench/bin/python tools/bench/detect.py [PART ...]
 
 Times are CPU times. Every part but `gateway` reads the recordings in ../shared/data.
 """

@@ -18,7 +18,7 @@ LORAWAN_BYTES = 13 + 15
 DECIMALS = (1, 1, 0, 0)  # at least as fine as Cayenne LPP's 0.1 °C, 0.5 %, 1 lx and 1 ppm
 BATTERY_MAH = 3000
 SAMPLING_MA_S = 25 * 0.1  # the processor awake for 0.1 s a sample; probes are powered apart
-SLEEP_MA = {"ESP32, light sleep": 1.0, "STM32F4, stop mode": 0.1}
+SLEEP_MA = {"light sleep": 1.0, "idle": 20.0}
 
 
 def measure(nodes: int, period_s: int, max_delay_s: int, hours: int) -> str:

@@ -1,7 +1,6 @@
 """Search: ranking quality beside the paper's baselines, BTM's fitting time beside bitermplus, and speed at scale.
 
-    python3 -m venv /tmp/peers && /tmp/peers/bin/pip install -e '.[cloud]' bitermplus tomotopy
-    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 /tmp/peers/bin/python tools/bench/search.py DATA [quality] [fit] [scale]
+    make bench PARTS=search     # or, after that, .venv-bench/bin/python tools/bench/search.py DATA [PART ...]
 
 DATA is a folder with devices.jsonl (id, name, description, tags) and queries.jsonl (query, kind, need). `need` lists
 groups of tags: a device with a tag of every group has gain 3, and of some, 1. The tags are never indexed.

@@ -66,7 +66,7 @@ def make_a_plan(page, file):
 
     follow(page, page.get_by_role("link", name="Allocate").click)
     choose(b"x" * (8 << 20))
-    assert "over the limit of 8 MB" in page.evaluate("planning.ranges.validationMessage")
+    servers.wait_until(lambda: "over the limit of 8 MB" in page.evaluate("planning.ranges.validationMessage"))
     visits = [("=1+1", "@a"), ("=1+1", "b"), (MARKUP, "b"), (MARKUP, MARKUP)]
     rows = (f"{user},{zone},2026-03-0{day}T09:00Z\n" for day in (1, 2, 3) for user, zone in visits)
     choose("".join(["user,zone,time\n", *rows]).encode())

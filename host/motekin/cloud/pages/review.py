@@ -12,7 +12,7 @@ from motekin.cloud.models import Command, Stream
 from motekin.cloud.pages import Nav
 from motekin.cloud.pages._parts import label_choices, page_of
 
-SURE = 0.6  # an inferred label with less confidence is listed
+SURE = 0.8  # an inferred label with less confidence is listed; a node names nothing under 0.72
 
 _DOUBTED = Q(status="given", doubt__isnull=False)
 _UNKNOWN = Q(status="unknown")
