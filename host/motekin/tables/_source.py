@@ -12,6 +12,8 @@ import polars as pl
 from motekin.errors import InputError
 
 MAX_BYTES = 1 << 30
+_CHUNK_BYTES = 16 << 20
+_UNMEASURED_CHUNKS = 10
 MAX_LINE_CHARS = 1 << 20
 MAX_COLUMNS = 10_000
 MAX_CELLS = 200_000_000
@@ -52,9 +54,18 @@ def _check_size(path: Path, size_bytes: int) -> None:
 def _read_bytes(path: Path) -> bytes:
     _check_size(path, path.stat().st_size)
     with path.open("rb") as file:
-        data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(MAX_BYTES + 1)
-    _check_size(path, len(data))
-    return data
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        chunks: list[bytes] = []
+        while chunk := stream.read(_CHUNK_BYTES):
+            chunks.append(chunk)
+            size_bytes = sum(map(len, chunks))
+            if len(chunks) == _UNMEASURED_CHUNKS and file.seekable():
+                # Look past the limit without keeping anything, so that refusing a file does not take a gigabyte.
+                stream.seek(MAX_BYTES)
+                _check_size(path, MAX_BYTES + len(stream.read(1)))
+                stream.seek(size_bytes)
+            _check_size(path, size_bytes)
+    return b"".join(chunks)
 
 
 def _check_line_length(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import tracemalloc
 import zipfile
 from datetime import UTC, datetime
 
@@ -296,3 +297,18 @@ def test_arem_agrees_with_numpy(shared):
         read = read_table(path)
         assert read.columns[:2] == ["time", "avg_rss12"]
         np.testing.assert_array_equal(read.numbers("var_rss23"), np.loadtxt(path, delimiter=",", usecols=6))
+
+
+def test_a_large_compressed_file_is_measured_before_it_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(_source, "_CHUNK_BYTES", 1000)
+    monkeypatch.setattr(_source, "MAX_BYTES", 20_000_000)
+    path = tmp_path / "log.csv.gz"
+    path.write_bytes(gzip.compress(b"a,b\n" + b"1,2\n" * 6_000_000))
+    tracemalloc.start()
+    with pytest.raises(InputError, match="over the limit"):
+        read_table(path)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 2_000_000
+    path.write_bytes(gzip.compress(b"a,b\n" + b"".join(b"%d,2\n" % at for at in range(9000))))
+    assert read_table(path).numbers("a").tolist() == list(range(9000))
