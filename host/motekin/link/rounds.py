@@ -56,7 +56,6 @@ class Rounds:
         self._every_s = every_s
         self._duty = DutyCycle(radio.duty_permille)
         self._duty.budget_ms = int(self._duty.budget_ms * _ROUNDS_SHARE)
-        self._relayed: list[Foreign] = []
         self._stale: set[int] = set()
 
     def request(self, now_s: float) -> None:
@@ -169,9 +168,9 @@ class Rounds:
     def _start(self, origin_ms: int, now_ms: int) -> None:
         start_s, cell, nodes, relays, frame_bytes, cycles, _ = self.memory.timetable[0]
         plan = Plan(self._radio, start_s, cell, nodes, relays, frame_bytes, cycles & 127, cycles > 127)
-        self._relayed = [] if plan.survey else self._foreign(cell, True)[: relays * RELAY_BUNDLE]
+        relayed = [] if plan.survey else self._foreign(cell, True)[: relays * RELAY_BUNDLE]
         bundles: dict[int, list[cells.Record]] = {slot: [(b"", None)] for slot in range(nodes, plan.slots)}
-        bundles |= cells.relay_bundles(nodes, [record for _, record in self._relayed])
+        bundles |= cells.relay_bundles(nodes, [record for _, record in relayed])
         self.round = KinRound(plan, self._key, self._duty, bundles, origin_ms, now_ms)
 
     def _finish(self) -> list[Described]:
