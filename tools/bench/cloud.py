@@ -22,7 +22,7 @@ import psycopg
 from paho.mqtt import client as paho
 
 from motekin import mqtt
-from motekin.cloud.times import iso
+from motekin.times import iso
 from motekin_node.sketch import SKETCH_BYTES
 
 ROOT = Path(__file__).resolve().parents[2]

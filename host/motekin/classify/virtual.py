@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from motekin.classify._fit import Progress, quiet
 from motekin.classify._sampling import MAX_TIME_S, MIN_STEP_S, Channels, Sampling, Series, clean, fit_sampling
 from motekin.classify.training import Examples, Trained, train
 from motekin.errors import InputError
+from motekin.times import iso_second
 
 _WINDOWS = (1, 8, 32)
 _USUAL_TICKS = 30_000  # more marked time than this gets a longer step
@@ -67,7 +67,7 @@ def _merged(periods: Iterable[tuple[float, float, str]]) -> list[Period]:
         if not 0 <= period.start_s < period.end_s < MAX_TIME_S:
             raise InputError(f"a period of {period.state!r} must end after it starts, both in Unix seconds")
         if not period.state:
-            raise InputError(f"the period from {_iso(period.start_s)} needs a state")
+            raise InputError(f"the period from {iso_second(period.start_s)} needs a state")
         if merged and period.start_s <= merged[-1].end_s and period.state == merged[-1].state:
             merged[-1] = merged[-1]._replace(end_s=max(period.end_s, merged[-1].end_s))
         elif merged and period.start_s < merged[-1].end_s:
@@ -105,8 +105,4 @@ def _examples(
 
 
 def _describe(period: Period) -> str:
-    return f"{period.state!r} from {_iso(period.start_s)} to {_iso(period.end_s)}"
-
-
-def _iso(time_s: float) -> str:
-    return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return f"{period.state!r} from {iso_second(period.start_s)} to {iso_second(period.end_s)}"

@@ -175,7 +175,7 @@ def tokens(data: Data = DATA, json: Json = False) -> None:
     """List the API tokens."""
     _open(data, existing=True)
     from motekin.cloud.models import Secret
-    from motekin.cloud.times import iso
+    from motekin.times import iso
 
     columns = ("id", "name", "user", "created")
     found = Secret.objects.filter(purpose="token").order_by("pk")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +10,7 @@ import typer
 from motekin.cli import terminal
 from motekin.cli.options import Json
 from motekin.errors import InputError
+from motekin.times import iso, iso_second, parse_s
 
 if TYPE_CHECKING:
     from threading import Event
@@ -85,8 +85,8 @@ def status(context: typer.Context, config: Config = None, data: Data = None, as_
 
     found = read_status(_folder(_settings(context, config, data)))
     now_s, oldest_s = found.pop("time_s", None) or time.time(), found.pop("oldest_s")
-    found |= {"time": _iso(now_s), "backlog_age_s": round(max(0, now_s - oldest_s), 1) if oldest_s else 0}
-    found["set_aside"] = [{"time": _iso(time_s), "reason": reason} for time_s, reason in found["set_aside"]]
+    found |= {"time": iso_second(now_s), "backlog_age_s": round(max(0, now_s - oldest_s), 1) if oldest_s else 0}
+    found["set_aside"] = [{"time": iso_second(time_s), "reason": reason} for time_s, reason in found["set_aside"]]
     if as_json:
         terminal.show_json(found)
         return
@@ -172,7 +172,6 @@ def export(
     import csv
     import sys
 
-    from motekin.cloud.times import iso
     from motekin.gateway.store import Store
     from motekin.spreadsheet import inert
 
@@ -300,13 +299,7 @@ def _given(**options: object) -> dict[str, Any]:
 
 
 def _time_s(option: str, text: str | None, default_s: float) -> float:
-    from motekin.cloud.times import parse_s
-
     try:
         return default_s if text is None else parse_s(text)
     except ValueError:
         raise InputError(f"{option}: {text!r} is not a time such as 2024-03-31T14:05:00Z") from None
-
-
-def _iso(time_s: float) -> str:
-    return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

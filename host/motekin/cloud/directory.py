@@ -8,7 +8,7 @@ from motekin import descriptions
 from motekin.cloud import series
 from motekin.cloud.models import Device, Thing
 from motekin.cloud.presence import Presence
-from motekin.cloud.times import iso
+from motekin.times import iso
 
 TD_CONTEXTS = ("https://www.w3.org/2022/wot/td/v1.1", "https://www.w3.org/2019/wot/td/v1")
 DISCOVERY_CONTEXT = "https://www.w3.org/2022/wot/discovery"

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 from motekin import mqtt
 from motekin.gateway.journal import Journal
+from motekin.times import iso_second
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Watch:
         for device, seen in self._seen.items():
             overdue = seen.patience_s and now_s - max(seen.last_s, self.listening_since_s) > seen.patience_s
             if overdue and ("silent", None) not in self._open.get(device, ()):
-                since = datetime.fromtimestamp(seen.last_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+                since = iso_second(seen.last_s)
                 self.begin("silent", device, None, now_s, f"Not heard since {since}.")
                 self._report(device, now_s, True)
 

@@ -10,8 +10,8 @@ from rest_framework.response import Response
 
 from motekin import mqtt
 from motekin.cloud.models import Command
-from motekin.cloud.times import iso
 from motekin.errors import InputError
+from motekin.times import iso
 
 
 @extend_schema_field({"type": "string", "format": "date-time"})

@@ -19,8 +19,8 @@ from rest_framework.utils.urls import replace_query_param
 from motekin.cloud import series
 from motekin.cloud.api._base import id_field, name_field, query
 from motekin.cloud.models import Stream
-from motekin.cloud.times import iso
 from motekin.spreadsheet import inert
+from motekin.times import iso
 
 INTERVALS_S = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600, "6h": 21600, "1d": 86400}
 BUCKETS_A_PAGE = 2000

@@ -14,9 +14,9 @@ from django.views.decorators.http import require_POST
 from motekin import mqtt
 from motekin.cloud import planning
 from motekin.cloud.pages import Nav
-from motekin.cloud.times import iso
 from motekin.errors import InputError
 from motekin.spreadsheet import inert
+from motekin.times import iso
 
 NAV = Nav("Allocate", "allocate", 70)
 

@@ -13,8 +13,8 @@ from motekin.cloud.pages._parts import action, page_of, typed
 from motekin.cloud.pages.device import chart_figure, period_facts
 from motekin.cloud.pages.models import about
 from motekin.cloud.registry import LOCK
-from motekin.cloud.times import iso, parse_s
 from motekin.errors import InputError
+from motekin.times import iso, parse_s
 
 _STREAMS_A_PAGE = 8
 

@@ -10,6 +10,11 @@ def iso(time_s: float) -> str:
     return f"{text}.{ms:03}Z" if ms else f"{text}Z"
 
 
+def iso_second(time_s: float) -> str:
+    """The second in which the time falls, for messages."""
+    return iso(time_s // 1)
+
+
 def parse_s(text: str) -> float:
     """From ISO 8601, in UTC unless it has a zone. Raises ValueError."""
     moment = datetime.fromisoformat(text.strip())
