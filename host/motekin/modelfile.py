@@ -10,9 +10,7 @@ The checksum finds damage; it does not say who wrote the file. Callers check the
 import hashlib
 import json
 import math
-import os
 import struct
-import uuid
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from motekin import files
 from motekin.errors import InputError
 
 MAX_BYTES = 64 << 20  # as stored
 MAX_EXPANDED_BYTES = 256 << 20  # after decompression
 
-_MAGIC = b"MOTEKIN\x1a"
+MAGIC = b"MOTEKIN\x1a"
 _LAYOUT = 1
 _KIND_BYTES = 32
 _HEADER = struct.Struct(f"<8sH{_KIND_BYTES}sIQQ")
@@ -48,7 +47,7 @@ def dump_model(kind: str, version: int, meta: dict[str, Any], arrays: Mapping[st
         parts.append(array.astype(dtype, copy=False).tobytes())
     text = json.dumps({"meta": meta, "arrays": index}, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
     body = b"".join([text, *parts])
-    data = _HEADER.pack(_MAGIC, _LAYOUT, kind.encode(), version, len(text), len(body)) + zlib.compress(body)
+    data = _HEADER.pack(MAGIC, _LAYOUT, kind.encode(), version, len(text), len(body)) + zlib.compress(body)
     return data + hashlib.sha256(data).digest()
 
 
@@ -61,7 +60,7 @@ def load_model(
     max_expanded_bytes: int = MAX_EXPANDED_BYTES,
 ) -> Contents:
     """The meta and arrays of a model of exactly this kind and version. Anything else raises InputError."""
-    if not data.startswith(_MAGIC):
+    if not data.startswith(MAGIC):
         raise InputError("not a Motekin model" if data else "the model is empty")
     if len(data) > max_bytes:
         raise InputError(f"the model is larger than the limit of {max_bytes:,} bytes")
@@ -94,17 +93,9 @@ def load_model(
 def save(path: str | Path, kind: str, version: int, meta: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Write a model so that a reader, or a power cut, finds the old file or the new one, whole."""
     path, data = Path(path), dump_model(kind, version, meta, arrays)
-    draft = path.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        files.replace(path, data)
     except OSError as error:
         raise InputError(f"cannot write the model {path}: {error.strerror}") from error
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +22,7 @@ from motekin.allocate._replay import Replay, replay, split_minute
 from motekin.allocate._result import Participant, Result
 from motekin.allocate._roles import sole_zones, surest_roles
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 
 Upload = tuple[str, IO[bytes]]  # a file's name, which tells its format, and its content
 
@@ -30,7 +31,7 @@ def allocate(
     ranges: str | Path | Sequence[str | Path],
     *,
     fixed: str | Path | None = None,
-    progress: Callable[[str, int, int], None] = lambda *_: None,
+    progress: Progress = quiet,
     **options: Any,
 ) -> Result:
     """Choose the users who together sense the most zones.

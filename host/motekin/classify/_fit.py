@@ -3,7 +3,6 @@
 The first two work on a sample of bounded size, so only the last grows with the rows, and it grows linearly.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +16,7 @@ from motekin.classify._scaling import Scaling, fit_scaling
 from motekin.classify._simplemkl import Weights, simplemkl
 from motekin.classify._svm import project, solve, solve_whole
 from motekin.errors import InputError
-
-Progress = Callable[[str, int, int], None]
+from motekin.progress import Progress, quiet
 
 RANK = 1000  # landmarks of each final SVM
 _ALL_RANKS = 30_000  # of all SVMs together, which bounds a model of many classes
@@ -50,10 +48,6 @@ class Recipe:
     sensors: np.ndarray
     kernels: tuple[Kernel, ...]
     weights: Weights
-
-
-def quiet(stage: str, done: int, total: int) -> None:
-    """Progress that nobody watches."""
 
 
 def choose(

@@ -8,12 +8,12 @@ import numpy as np
 
 from motekin.classify import _columns
 from motekin.classify._context import features_per_sensor
-from motekin.classify._fit import Progress, quiet
 from motekin.classify._folds import stretches
 from motekin.classify._methods import find_method
 from motekin.classify._model import Model
 from motekin.classify.training import Examples, Trained, train
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 from motekin.tables import TIME_NAMES, Table, read_table
 
 _MAX_STRETCHES = 100

@@ -9,7 +9,7 @@ import numpy as np
 from motekin.classify import _fit
 from motekin.classify._context import MAX_WINDOW, trailing
 from motekin.classify._figures import Figures, judge
-from motekin.classify._fit import Candidate, Progress, Recipe, quiet
+from motekin.classify._fit import Candidate, Recipe
 from motekin.classify._folds import make_folds, sample, split_lone_groups
 from motekin.classify._kernels import ALL
 from motekin.classify._machine import Machine
@@ -17,6 +17,7 @@ from motekin.classify._memory import fit_memory
 from motekin.classify._methods import find_method
 from motekin.classify._model import MAX_CLASSES, MAX_SENSORS, Model, feature_sensors, starts_recording
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 
 _FOLDS = 5
 _FOLD_RANK = 300

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motekin.classify._fit import Progress, quiet
 from motekin.classify._sampling import MAX_TIME_S, MIN_STEP_S, Channels, Sampling, Series, clean, fit_sampling
 from motekin.classify.training import Examples, Trained, train
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 from motekin.times import iso_second
 
 _WINDOWS = (1, 8, 32)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from motekin.cli import terminal
-from motekin.cli.options import Json, Report, Seed
+from motekin.cli.options import Json, Report, Seed, spare_others
 from motekin.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,10 +42,12 @@ def train(
 ) -> None:
     """Learn the states in a labelled table, and tell how well they can be recognised."""
     from motekin.classify.table import train_table
+    from motekin.modelfile import MAGIC
 
     paths = [path.resolve() for path in (table, model, report) if path]
     if len(set(paths)) < len(paths):
         raise InputError("the table, --model and --report must be different files")
+    spare_others(model, "--model", "a model", MAGIC)
     with terminal.progress() as progress:
         trained = train_table(
             table,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, astuple
 from pathlib import Path
@@ -15,6 +14,7 @@ from motekin.cli import terminal
 from motekin.cli.options import Json
 from motekin.cli.site import DEFAULT_SITE, SitePath
 from motekin.errors import InputError
+from motekin.progress import Progress
 
 if TYPE_CHECKING:
     from motekin.flash.doctor import Finding
@@ -120,7 +120,7 @@ class _Progress(ExitStack):
     """A bar that can be taken down for a question, and is a line a stage where there is no terminal."""
 
     _stage = ""
-    _bar: Callable[[str, int, int], None] | None = None
+    _bar: Progress | None = None
 
     def show(self, stage: str, done: int, total: int) -> None:
         if stage != self._stage and not sys.stderr.isatty():

@@ -3,8 +3,10 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+from motekin.progress import Progress, quiet
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -40,14 +42,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function that takes a stage, the steps done and the steps in all, and draws a bar on a terminal."""
+def progress() -> Iterator[Progress]:
+    """Draws a bar, on a terminal."""
     if not sys.stderr.isatty():
-        yield lambda *_: None
+        yield quiet
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bars
 
-    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+    with Bars(console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
         task = bars.add_task("Reading", total=None)
         yield lambda stage, done, total: bars.update(task, description=stage, completed=done, total=total)

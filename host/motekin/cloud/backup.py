@@ -1,6 +1,5 @@
 """Backups. One is a SQLite file whatever the database, so restoring one also moves a site to or from PostgreSQL."""
 
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -15,6 +14,7 @@ from django.contrib.auth import get_user_model
 from django.core.management.color import no_style
 from django.db import DatabaseError, connections, transaction
 
+from motekin import files
 from motekin.cloud import db, series, settings
 from motekin.errors import InputError
 
@@ -28,9 +28,7 @@ def back_up(path: Path) -> None:
         raise InputError(f"{path} exists: a backup never replaces a file")
     if not path.parent.is_dir():
         raise InputError(f"{path.parent}: no such folder")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".motekin-") as scratch:
-        draft = Path(scratch) / "backup"
-        draft.touch(mode=0o600)
+    with files.replacing(path, files.PRIVATE) as draft:
         try:
             if db.is_postgres():
                 with _opened(draft), transaction.atomic(), transaction.atomic(_FILE):
@@ -40,9 +38,6 @@ def back_up(path: Path) -> None:
                 db.execute("VACUUM INTO %s", [str(draft)])
         except DatabaseError as error:
             raise InputError(f"cannot write {path}: {error}") from error
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.rename(path)
 
 
 def restore(path: Path, scratch_in: Path) -> None:
@@ -58,7 +53,7 @@ def restore(path: Path, scratch_in: Path) -> None:
                 check.execute("SELECT 1 FROM cloud_reading LIMIT 1")
                 if (verdict := check.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                     raise sqlite3.DatabaseError(verdict)
-            with _opened(copy), transaction.atomic():
+            with _opened(copy), _attached(copy), transaction.atomic():
                 _copy(_FILE, "default")
                 for sql in connections["default"].ops.sequence_reset_sql(no_style(), _models()):
                     db.execute(sql)
@@ -78,6 +73,18 @@ def _opened(path: Path) -> Iterator[None]:
         connections[_FILE].close()
 
 
+@contextmanager
+def _attached(path: Path) -> Iterator[None]:
+    if db.is_postgres():
+        yield
+        return
+    db.execute(f"ATTACH %s AS {_FILE}", [str(path)])
+    try:
+        yield
+    finally:
+        db.execute(f"DETACH {_FILE}")
+
+
 def _models() -> list[Any]:
     return [get_user_model(), *apps.get_app_config("cloud").get_models()]
 
@@ -88,6 +95,9 @@ def _copy(source: str, target: str) -> None:
         while some := list(islice(rows, _ROWS)):
             model.objects.using(target).bulk_create(some)
     for table in series.TABLES:
+        if not db.is_postgres():  # SQLite copies between two files far faster than rows can pass through Python
+            db.execute(f"INSERT INTO main.{table} SELECT * FROM {source}.{table}")
+            continue
         with connections[source].chunked_cursor() as reader:
             reader.execute(f"SELECT * FROM {table}")
             while some := reader.fetchmany(_ROWS):

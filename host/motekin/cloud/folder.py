@@ -1,13 +1,13 @@
 """The data folder: its generated secrets, and where its database and broker are."""
 
 import json
-import os
 import secrets
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
+from motekin import files
 from motekin.errors import InputError
 
 EMBEDDED = "embedded"
@@ -47,16 +47,12 @@ class Folder:
 
     def private_file(self, name: str) -> Path:
         """Makes it, if need be, so that only its owner can read it, even in a folder that was open to all."""
-        (self.path / name).touch(mode=0o600)
+        (self.path / name).touch(files.PRIVATE)
         return self.path / name
 
     def save(self) -> None:
-        draft = self.private_file(f"{_FILE}.{os.getpid()}")
-        with draft.open("w", encoding="utf-8") as file:
-            json.dump({"version": _VERSION, **asdict(self.config)}, file, indent=2)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path / _FILE)
+        text = json.dumps({"version": _VERSION, **asdict(self.config)}, indent=2)
+        files.replace(self.path / _FILE, text.encode(), files.PRIVATE)
 
     def _read(self) -> Config:
         try:

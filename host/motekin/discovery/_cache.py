@@ -14,8 +14,9 @@ from motekin import modelfile
 from motekin.discovery._encoder import Encoder
 from motekin.discovery._index import Index
 from motekin.discovery._postings import Stored
-from motekin.discovery._service import Progress, Service
+from motekin.discovery._service import Service
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 
 MAX_FILES = 16
 MAX_BYTES = 512 << 20
@@ -37,7 +38,7 @@ def cached_index(
     topics: int | None = None,
     clusters: int | None = None,
     say: Callable[[str], None] = lambda _: None,
-    progress: Progress = lambda *_: None,
+    progress: Progress = quiet,
 ) -> tuple[Index, bool]:
     """An `Index` of these services, and whether it was found in the folder. Trouble with the folder only costs time."""
     folder = folder or cache_folder()

@@ -1,16 +1,19 @@
 """Services and queries from files."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from motekin import files
 from motekin.discovery._index import MAX_QUERY_CHARS
 from motekin.discovery._service import Service
 from motekin.errors import InputError
 
 MAX_BYTES = 256 << 20  # of a catalogue, a folder or a directory in all
 MAX_SERVICES = 1_000_000
+_MAX_QUERIES_BYTES = 16 << 20
 _THING_SUFFIXES = (".json", ".jsonld", ".td")
 
 Located = tuple[str, Any]  # where a JSON value was found, for messages, and the value
@@ -27,7 +30,7 @@ def read_catalog(path: str | Path) -> list[Service]:
 
 def read_queries(path: str | Path) -> list[str]:
     """A query a line; blank lines are passed over."""
-    lines = [line.strip() for line in _text(Path(path)).split("\n")]
+    lines = [line.strip() for line in _text(Path(path), _MAX_QUERIES_BYTES).split("\n")]
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_QUERY_CHARS:
             raise InputError(f"{path}, line {number}: longer than the limit of {MAX_QUERY_CHARS} characters")
@@ -74,12 +77,13 @@ def _folder(folder: Path) -> Iterator[Located]:
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if path.suffix.lower() in _THING_SUFFIXES and not hidden and path.is_file():
             total_bytes += path.stat().st_size
-            _check_size(folder, total_bytes)
+            if total_bytes > MAX_BYTES:
+                raise InputError(f"{folder}: over the limit of {MAX_BYTES:,} bytes")
             yield from _file(path)
 
 
 def _file(path: Path) -> Iterator[Located]:
-    text = _text(path)
+    text = _text(path, MAX_BYTES)
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         return
@@ -94,19 +98,10 @@ def _file(path: Path) -> Iterator[Located]:
         yield from ((f"{path}, line {number}", parse_json(line, path, number)) for number, line in lines)
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, max_bytes: int) -> str:
     try:
-        _check_size(path, path.stat().st_size)
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+        return io.TextIOWrapper(io.BytesIO(files.read(path, max_bytes)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    _check_size(path, len(text))
-    return text
-
-
-def _check_size(path: Path, size_bytes: int) -> None:
-    if size_bytes > MAX_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_BYTES:,} bytes")

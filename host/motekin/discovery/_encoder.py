@@ -83,7 +83,7 @@ def load_encoder(model: str | Path | None = None, say: Callable[[str], None] = l
 
         return OnnxEncoder(*(_in_folder(folder) if folder.is_dir() else _from_hub(name)))
     except ImportError:
-        reason = "it needs the cloud extra: pip install 'motekin[cloud]'"
+        reason = 'it needs more packages: in Motekin\'s folder, run  pip install ".[cloud]"'
     except Exception as error:  # the hub's client and the runtime share no narrower base
         reason = (str(error) or type(error).__name__).splitlines()[0][:200]
         if folder.is_dir():

@@ -14,8 +14,9 @@ from motekin.discovery._meanings import Meanings
 from motekin.discovery._names import Names
 from motekin.discovery._postings import Postings, Stored, merged
 from motekin.discovery._request import Request, mend, understand
-from motekin.discovery._service import Progress, Service
+from motekin.discovery._service import Service
 from motekin.discovery._text import STOP_WORDS, stem, terms, words
+from motekin.progress import Progress
 
 # What each signal adds at most, beside the 1 of a concept that the query names and the service has.
 _NAME = 3.0  # its whole name, id or model number

@@ -16,9 +16,10 @@ from motekin.discovery._keywords import Bm25, TfIdf
 from motekin.discovery._meanings import Meanings
 from motekin.discovery._paper import Paper
 from motekin.discovery._postings import Postings, Stored, merged
-from motekin.discovery._service import Group, Hit, Progress, Service
+from motekin.discovery._service import Group, Hit, Service
 from motekin.discovery._text import terms, words
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 
 METHODS = ("hybrid", "btm", "bm25", "tfidf")
 MAX_QUERY_CHARS = 500
@@ -99,7 +100,7 @@ class Index:
         with self._lock:
             return self._services[self._rows[id]] if id in self._rows else None
 
-    def upsert(self, *services: Service, progress: Progress = lambda *_: None) -> None:
+    def upsert(self, *services: Service, progress: Progress = quiet) -> None:
         """Add services, or replace those of the same id. One that has not changed costs nothing."""
         with self._writing:
             changed = [service for id, service in {s.id: s for s in services}.items() if self.get(id) != service]

@@ -6,7 +6,7 @@ import numpy as np
 
 from motekin.discovery._encoder import Encoder
 from motekin.discovery._postings import Stored
-from motekin.discovery._service import Progress
+from motekin.progress import Progress
 
 _STEP = 256  # texts between reports of progress
 

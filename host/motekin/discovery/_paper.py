@@ -14,8 +14,9 @@ from motekin.discovery._clusters import (
     within_between_ratio,
 )
 from motekin.discovery._postings import Stored, merged
-from motekin.discovery._service import Progress, Service
+from motekin.discovery._service import Service
 from motekin.discovery._text import terms
+from motekin.progress import Progress
 
 TOPIC_COUNTS = (10, 15, 20, 30)
 CLUSTER_COUNTS = range(4, 11)

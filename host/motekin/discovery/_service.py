@@ -1,6 +1,6 @@
 """What search knows of a device, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +9,6 @@ from motekin.vocabulary import find_quantity
 
 MAX_TEXT_CHARS = 100_000
 
-Progress = Callable[[str, int, int], None]  # a stage, its steps done and its steps in all
 
 _PLACE_KEYS = ("motekin:place", "place", "schema:location", "location")
 _ENVIRONMENT_KEYS = ("motekin:environment", "motekin:gateway")  # a gateway is often named after its site

@@ -7,23 +7,22 @@ import subprocess
 import sys
 import zlib
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
 from re import findall, search
 
+from motekin import files
 from motekin.errors import InputError
 from motekin.flash.boards import Board, chip_family
+from motekin.progress import Progress
 
-_MAX_BYTES = 32 << 20
+_MAX_BYTES = 32 << 20  # more than any board's flash
 _PARTITION_TABLE = 0x8000
 _STM32_FLASH = 0x08000000
 
 
 def check_image(path: Path, board: Board) -> None:
     """Refuses an image that would not start on this board. The tools would write it and report success."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path}: larger than any board's flash")
-    data = path.read_bytes()
+    data = files.read(path, _MAX_BYTES)
     suffix = {"esptool": ".bin", "dfu-util": ".dfu", "st-flash": ".hex"}[board.image.tool]
     try:
         chip = _esp32_chip(data, board) if board.esp32 else _stm32_chip(_dfu(data) if suffix == ".dfu" else _hex(data))
@@ -109,7 +108,7 @@ def image_command(path: Path, board: Board, port: str | None) -> list[str]:
     return ["st-flash", "--reset", "--format", "ihex", "write", image]
 
 
-def write_image(path: Path, board: Board, port: str | None, progress: Callable[[str, int, int], None]) -> None:
+def write_image(path: Path, board: Board, port: str | None, progress: Progress) -> None:
     """Only the image's own sectors are erased, so a node keeps its state and queue."""
     command, tool = image_command(path, board, port), board.image.tool
     if shutil.which(command[0]) is None:

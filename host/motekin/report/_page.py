@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
+from motekin import files
 from motekin.errors import InputError
 
 
@@ -74,6 +75,6 @@ def write_page(
     )
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(page, encoding="utf-8", errors="backslashreplace")
+        files.replace(Path(path), page.encode(errors="backslashreplace"))
     except OSError as error:
         raise InputError(f"cannot write the report {path}: {error.strerror}") from error

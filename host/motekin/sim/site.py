@@ -1,6 +1,6 @@
 """Runs a site's description rounds: a real node core on each station, cell after cell on one channel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from motekin import cells
+from motekin.progress import Progress, quiet
 from motekin.sim.channel import Air, Channel, Station
 from motekin_node.frame import KEY_BYTES, Key
 from motekin_node.node import Node
@@ -76,7 +77,7 @@ class Site:
         self._duties = [DutyCycle(conditions.radio.duty_permille) for _ in motes]
         self._rounds = 0
 
-    def run(self, progress: Callable[[str, int, int], None] = lambda *_: None) -> None:
+    def run(self, progress: Progress = quiet) -> None:
         for number, cell in enumerate(self.cells):
             for slot, index in enumerate(cell.motes):
                 self._sample(index, number << 8 | slot)

@@ -12,11 +12,13 @@ from typing import Any, Literal, TypeVar
 import tomlkit
 from pydantic import Field, TypeAdapter, ValidationError
 
+from motekin import files
 from motekin.errors import InputError
 from motekin.site._model import FORMAT, Site, Strict
 from motekin_node.frame import KEY_BYTES
 
 _MAX_BYTES = 32 << 20
+_MAX_DOTS = 2000
 _HEX_KEY = f"^[0-9a-fA-F]{{{2 * KEY_BYTES}}}$"
 T = TypeVar("T")
 
@@ -28,10 +30,12 @@ class _Keys(Strict):
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MB")
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = files.read(path, _MAX_BYTES).decode("utf-8-sig")
+        # The parser's time and memory grow with the square of a dotted key's parts.
+        if any(line.count(".") > _MAX_DOTS for line in text.split("\n")):
+            raise InputError(f"{path}: a line is over the limit of {_MAX_DOTS:,} dots; break it up")
+        values = tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text, which TOML requires; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -87,11 +91,12 @@ def create_site(path: Path, values: dict[str, Any]) -> Site:
             # An empty registry under old keys would give out the same node keys again.
             raise InputError(f"{keys_path(path)}: keys are already here; restore {path.name}, or move them away")
         keys = {"format": FORMAT, **{name: secrets.token_hex(KEY_BYTES) for name in ("network_key", "master_key")}}
-        _replace(keys_path(path), "# Secret. Back it up: new keys mean flashing every node.\n" + tomlkit.dumps(keys))
+        text = "# Secret. Back it up: new keys mean flashing every node.\n" + tomlkit.dumps(keys)
+        files.replace(keys_path(path), text.encode(), files.PRIVATE)
         document = tomlkit.parse("# A Motekin site. Nodes take a change of settings when they are next flashed.\n")
         document.update(_plain(site))
         document["radio"]["sync_word"] = tomlkit.value(hex(site.sync_word))
-        _replace(path, tomlkit.dumps(document), 0o644)
+        files.replace(path, tomlkit.dumps(document).encode(), 0o644)
     return _with_keys(site, keys_path(path))
 
 
@@ -107,7 +112,8 @@ def edit_site(path: Path) -> Iterator[Site]:
         after = _plain(validated(Site, _plain(site), path))
         document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
         _merge(document, before, after)
-        _replace(path.resolve(), tomlkit.dumps(document), path.stat().st_mode & 0o777)
+        # A raised generation must be on the disk before its key reaches a board.
+        files.replace(path, tomlkit.dumps(document).encode(), path.stat().st_mode & 0o777)
 
 
 def _plain(site: Site) -> dict[str, Any]:
@@ -138,18 +144,3 @@ def _locked(path: Path) -> Iterator[None]:
             yield
     except sqlite3.OperationalError as error:
         raise InputError(f"{path}: cannot lock the site ({error}); is its folder writable?") from None
-
-
-def _replace(path: Path, text: str, mode: int = 0o600) -> None:
-    temporary = path.with_name(f".{path.name}.new")
-    temporary.unlink(missing_ok=True)
-    with open(temporary, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    temporary.replace(path)
-    if os.name == "posix":
-        # A raised generation must be on the disk before its key reaches a board.
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)

@@ -77,7 +77,7 @@ def test_a_mistake_exits_2_with_one_message(run, catalog, args, message):
 def test_without_the_extra_search_says_so_once_and_works(run, catalog, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     code, out, err = run("--catalog", catalog, "--queries", catalog.with_name("q.txt"), "--model", DEFAULT_MODEL)
-    assert (code, err.count("motekin[cloud]")) == (0, 1)
+    assert (code, err.count('pip install ".[cloud]"')) == (0, 1)
     assert "barn-air" in out
 
 
