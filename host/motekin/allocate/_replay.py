@@ -7,6 +7,7 @@ import polars as pl
 
 from motekin.allocate._crowd import Crowd
 from motekin.allocate._problem import Plan
+from motekin.times import iso
 
 _DAY_MINUTES = 24 * 60
 
@@ -95,4 +96,4 @@ def _first_days(visits: pl.DataFrame) -> np.ndarray:
 
 
 def _iso(minute: int) -> str:
-    return f"{np.datetime64(minute * 60, 's')}Z"
+    return iso(60 * minute)

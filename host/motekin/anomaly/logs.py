@@ -1,13 +1,11 @@
 """Runs the detector over a log of readings, as the gateway would have met them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from motekin.anomaly._calibrate import MIN_HISTORY
 from motekin.anomaly._detector import Detector
@@ -15,9 +13,9 @@ from motekin.anomaly._model import MAX_STREAMS
 from motekin.anomaly._terms import METHODS, PLACEHOLDER, Episode, Key, Outcome, Reading, Verdict, in_time_order
 from motekin.anomaly._train import train
 from motekin.errors import InputError
+from motekin.progress import Progress, quiet
 from motekin.readings import Readings, Stream, label_key, read_labels, read_readings
-
-Progress = Callable[[str, int, int], None]  # a stage, steps done, and steps in all
+from motekin.times import iso
 
 _CHUNK = 20_000
 _LEAD_IN = 64  # readings of history a stream, so that the log's first readings have a past
@@ -55,21 +53,20 @@ class Detection:
                 {
                     "device": device,
                     "channel": channel,
-                    "time": time,
+                    "time": _exact(time_s),
                     "value": value,
                     "score": round(verdict.score, 3),
                     "name": verdict.name,
                     "episode": verdict.episode,
                 }
-                for (device, channel, _, value, verdict), time in zip(
-                    self.anomalies, iso_times([each.time_s for each in self.anomalies]), strict=True
-                )
+                for device, channel, time_s, value, verdict in self.anomalies
             ],
             "episodes": [
                 {
                     "id": episode.id,
                     "name": episode.name,
-                    **dict(zip(("start", "end"), iso_times([episode.start_s, episode.end_s]), strict=True)),
+                    "start": _exact(episode.start_s),
+                    "end": _exact(episode.end_s),
                     "open": episode.state != "closed",
                     "streams": [{"device": device, "channel": channel} for device, channel in episode.streams],
                     "readings": episode.readings,
@@ -87,16 +84,14 @@ class Detection:
     def episode_table(self) -> tuple[tuple[str, ...], list[tuple[str | float, ...]]]:
         rows: list[tuple[str | float, ...]] = []
         for each in self.episodes:
-            start, end = iso_times([each.start_s, each.end_s])
-            end += " (open)" * (each.state != "closed")
+            start, end = iso(each.start_s), iso(each.end_s) + " (open)" * (each.state != "closed")
             rows.append((each.id, start, end, each.name, each.readings, round(each.score, 1), _some(each.streams)))
         return ("episode", "start", "end", "what", "readings", "score", "streams"), rows
 
 
-def iso_times(times_s: Sequence[float]) -> list[str]:
-    """With a fraction of a second only where there is one."""
-    moments = np.round(np.array(times_s, float) * 1e6).astype("int64").astype("datetime64[us]")
-    return [f"{text.rstrip('0').rstrip('.')}Z" for text in np.datetime_as_string(moments).tolist()]
+def _exact(time_s: float) -> str:
+    """A time must lead back to its row of the log, which may count microseconds."""
+    return iso(time_s, 6 if round(time_s * 1e6) % 1000 else 3)
 
 
 def detect(
@@ -106,7 +101,7 @@ def detect(
     *,
     method: str = "default",
     seed: int = 0,
-    progress: Progress = lambda *_: None,
+    progress: Progress = quiet,
 ) -> Detection:
     """Judges a log by a model trained on `history`. Channels of one name are kin, unless `labels` say otherwise."""
     if method not in METHODS:

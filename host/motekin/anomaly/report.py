@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from motekin.anomaly._terms import FAULTS, NODE_EVENT, PLACEHOLDER, SITE_EVENT, Episode, Key
-from motekin.anomaly.logs import Anomaly, Detection, iso_times
+from motekin.anomaly.logs import Anomaly, Detection
 from motekin.readings import Stream
 from motekin.report import NEUTRAL, Headline, Notes, Plot, Section, Table, colour, figure, line, symbol, write_page
+from motekin.times import iso
 
 _NAMES = (*FAULTS, NODE_EVENT, SITE_EVENT, PLACEHOLDER)
 _MOST_EPISODES = 12
@@ -86,7 +87,7 @@ def _episode_plot(
             line("/".join(key), stream.times_s[part], stream.values[part], color=tint) | {"showlegend": False}
         )
     traces += _marks([each for each in own if each[:2] in struck])
-    note = f"From {iso_times([episode.start_s])[0]}. Only this episode is marked; grey lines are other streams."
+    note = f"From {iso(episode.start_s)}. Only this episode is marked; grey lines are other streams."
     title = f"{episode.id}: {episode.name}, {'/'.join(lead.key)}"
     return Plot(title, figure(traces, y=lead.channel, showlegend=True), note, "half")
 

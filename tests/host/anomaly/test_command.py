@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from command import motekin, motekin_json
-from motekin.anomaly.logs import detect, iso_times
+from motekin.anomaly.logs import detect
 from motekin.readings import Readings, Stream, read_readings
 
 
@@ -78,8 +78,11 @@ def test_the_history_leads_in_and_its_own_faults_are_not_listed(history, site):
     ]
 
 
-def test_times_keep_their_fraction():
-    assert iso_times([0, 60.25]) == ["1970-01-01T00:00:00Z", "1970-01-01T00:01:00.25Z"]
+@pytest.mark.parametrize("fraction", [".250", ".000125"])
+def test_times_keep_their_fraction(tmp_path, fraction):
+    rows = "".join(f"{60 * at}{fraction},{20 + at % 7 / 10 + 50 * (at == 90)}\n" for at in range(100))
+    (tmp_path / "log.csv").write_text("time,a\n" + rows)
+    assert detect(tmp_path / "log.csv").to_json()["anomalies"][0]["time"] == f"1970-01-01T01:30:00{fraction}Z"
 
 
 def test_real_steam_is_caught_within_two_readings(shared, tmp_path):
