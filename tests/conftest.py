@@ -61,3 +61,8 @@ def micropython(program):
         return done.stdout
 
     return run
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A compressed file holds the time at which it was made, and the workers must agree on each test's name."""
+    return argname if isinstance(val, bytes) and val.startswith((b"\x1f\x8b", b"PK")) else None

@@ -15,7 +15,7 @@ from motekin.allocate._tracks import holds_tracks, read_tracks
 from motekin.errors import InputError
 from motekin.tables import TIME_NAMES, Table, column_key, read_table
 
-MAX_USERS = 1_000_000
+MAX_NAMES = 1_000_000  # of users, and of zones
 _PEOPLE = ("user", "participant", "person", "vehicle", "taxi", "driver", "device", "tracker", "track")
 _USER = (*(stem + ending for stem in _PEOPLE for ending in ("", " id", " name")), "uid", "id", "name")
 _ZONE = tuple(
@@ -34,12 +34,11 @@ def read_crowd(paths: Sequence[Path], options: Options, messages: list[str]) -> 
         raise InputError(f"{odd}: give one table, or any number of GPX files and folders")
     table = _read_rows(paths[0], [_USER, _ZONE, _LAT, _LON, TIME_NAMES], messages)
     user_column = table.require(*_USER)
+    table = _without_captions(table, user_column, messages)
     time_s = table.times(gaps=True) if table.find(*TIME_NAMES) else np.full(len(table), np.nan)
     recent = _recent(table.path, time_s, options)
     table, time_s = table.where(recent), time_s[recent]
     users, user = _numbered(table, user_column, messages)
-    if len(users) > MAX_USERS:
-        raise InputError(f"{table.path}: {len(users):,} users, over the limit of {MAX_USERS:,}")
     gridding = next((name for name in ("cell", "zones", "area") if getattr(options, name)), None)
     if zone_column := _zone_column(table, prefer_positions=bool(gridding)):
         if gridding:
@@ -49,6 +48,17 @@ def read_crowd(paths: Sequence[Path], options: Options, messages: list[str]) -> 
     lat, lon = (table.numbers(table.require(*names), gaps=True) for names in (_LAT, _LON))
     fixes = usable(Fixes(user, lat, lon, time_s), lambda row: f"{table.path}, line {table.lines[row]}", messages)
     return on_grid(table.path, users, fixes, options, messages)
+
+
+def _without_captions(table: Table, user_column: str, messages: list[str]) -> Table:
+    """Leaves out a row of units above the data, and one of totals below it."""
+    users, keep = table.cells[user_column], np.ones(len(table), bool)
+    if len(table) > 1:
+        keep[0] = bool(users[0]) or any(map(str.isdigit, "".join(filter(None, table.cells.row(0)))))
+        keep[-1] = column_key(users[-1] or "") not in ("total", "totals", "grandtotal", "sum")
+    for row in np.flatnonzero(~keep).tolist():
+        messages.append(table.describe_cell(user_column, row, "is no user; the row was skipped"))
+    return table if keep.all() else table.where(keep)
 
 
 def _recent(path: Path, time_s: np.ndarray, options: Options) -> np.ndarray:
@@ -77,7 +87,9 @@ def _zone_column(table: Table, prefer_positions: bool) -> str | None:
 
 def _numbered(table: Table, column: str, messages: list[str]) -> tuple[list[str], np.ndarray]:
     cells = table.text(column)
-    names = natural_order(cells.unique().to_list())
+    if len(unique := cells.unique()) > MAX_NAMES:
+        raise InputError(f"{table.path}: {len(unique):,} names in column {column!r}, over the limit of {MAX_NAMES:,}")
+    names = natural_order(unique.to_list())
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:

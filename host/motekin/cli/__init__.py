@@ -30,6 +30,8 @@ def main() -> None:
         app()
     except InputError as error:
         _fail(str(error))
+    except MemoryError:
+        _fail("out of memory: give it a smaller input, such as fewer days or devices, or run it on a larger machine")
     except OSError as error:
         if error.filename is None:
             raise

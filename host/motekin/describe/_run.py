@@ -1,7 +1,7 @@
 """From streams and labels to a result: builds the site, runs it, and collects what each node concluded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from motekin.describe.explain import Explainer, Key
 from motekin.describe.methods import distance_between, find_method
 from motekin.describe.result import Doubt, FeatureWeight, Result, StreamResult
 from motekin.errors import InputError
-from motekin.readings import Label, Readings, Stream, read_labels, read_readings, resolve_labels
+from motekin.progress import Progress, quiet
+from motekin.readings import MAX_STREAMS, Label, Readings, Stream, read_labels, read_readings, resolve_labels
 from motekin.sim.channel import Air
 from motekin.sim.devices import shared_infer
 from motekin.sim.site import Conditions, Mishaps, Mote, Site
@@ -23,9 +24,6 @@ from motekin_node.region import Radio
 from motekin_node.sketch import MIN_SAMPLES
 from motekin_node.table import MAX_CHANNELS, MAX_KINDS
 
-Progress = Callable[[str, int, int], None]  # a stage, steps done, and steps in all
-
-MOST_STREAMS = 50_000
 # A log has no positions, so its devices are scattered over a site that is small enough for all to hear one another.
 _SITE_M = (250, 200)
 _MOST_LISTED = 10
@@ -40,7 +38,7 @@ def describe(
     seed: int = 0,
     region: str = "EU868",
     sf: int = 7,
-    progress: Progress = lambda *_: None,
+    progress: Progress = quiet,
 ) -> Result:
     """Names the streams of a table of readings from the labels of a few. Bad input raises InputError."""
     find_method(method)
@@ -80,8 +78,8 @@ def run_site(
 ) -> Result:
     """`layout` gives each device's position in metres, and what befalls it."""
     streams = readings.streams
-    if not 1 <= len(streams) <= MOST_STREAMS:
-        raise InputError(f"there must be 1 to {MOST_STREAMS:,} streams, not {len(streams):,}")
+    if not 1 <= len(streams) <= MAX_STREAMS:
+        raise InputError(f"there must be 1 to {MAX_STREAMS:,} streams, not {len(streams):,}")
     if len({label.quantity for label in labels.values()}) > MAX_KINDS:
         raise InputError(f"the labels name more than {MAX_KINDS} different quantities")
     groups = _by_node(streams)

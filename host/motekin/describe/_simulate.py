@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from motekin.describe._run import MOST_STREAMS, Progress, make_radio, run_site
+from motekin.describe._run import make_radio, run_site
 from motekin.describe.result import Result, Score
 from motekin.errors import InputError
-from motekin.readings import Label, Readings, Stream
+from motekin.progress import Progress, quiet
+from motekin.readings import MAX_STREAMS, Label, Readings, Stream
 from motekin.sim import greenhouse
 from motekin.sim.channel import Air
 from motekin.sim.scenario import Scenario, read_scenario
@@ -25,7 +26,7 @@ def simulate(
     *,
     method: str = "kin",
     seed: int | None = None,
-    progress: Progress = lambda *_: None,
+    progress: Progress = quiet,
 ) -> Result:
     """Runs a scenario, by default a greenhouse of 30 nodes. `seed` overrides the scenario's own."""
     if not isinstance(scenario, Scenario):
@@ -35,8 +36,8 @@ def simulate(
     streams, samples = site.nodes * len(site.quantities), int(3600 * site.window_h / site.period_s)
     if seed < 0:
         raise InputError(f"seed must be 0 or more, not {seed}")
-    if streams > MOST_STREAMS or streams * samples > _MOST_READINGS:
-        raise InputError(f"a scenario may have at most {MOST_STREAMS:,} streams and {_MOST_READINGS:,} readings")
+    if streams > MAX_STREAMS or streams * samples > _MOST_READINGS:
+        raise InputError(f"a scenario may have at most {MAX_STREAMS:,} streams and {_MOST_READINGS:,} readings")
     conditions = Conditions(
         make_radio(settings.region, settings.sf, settings.power_dbm),
         Air(settings.path_loss_exponent, settings.loss),

@@ -12,6 +12,7 @@ from motekin.readings._grouping import group_ids, in_order, parts_streams, split
 from motekin.tables import Table, read_table
 from motekin.tokens import label_key
 
+MAX_STREAMS = 50_000
 _MAX_LISTED = 5  # messages of one kind
 _MIN_NUMERIC_SHARE = 0.05  # below this a wide table's column is text, not a failing sensor
 _DATED = "^[+-]?[0-9]|[0-9][^0-9]+[0-9]"  # unlike `Total` or `UTC+1`
@@ -70,7 +71,7 @@ def read_readings(path: str | Path) -> Readings:
             row = int(table.numbers_and_strays(name)[1].argmax())
             left_out.append(table.describe_cell(name, row, "is not a number; the column was left out"))
         messages += _bounded(table, left_out, len(left_out))
-    streams = _gather(columns, devices, channels, times_s, values)
+    streams = _gather(table, columns, devices, channels, times_s, values)
     if not any(len(stream.values) for stream in streams):
         raise InputError(f"{table.path}: no row has both a time and a number")
     return Readings(streams, messages + _doubts(table, streams))
@@ -160,14 +161,18 @@ def _name_rows(
 
 
 def _gather(
+    table: Table,
     columns: Columns,
     devices: pl.Series | None,
     channels: list[pl.Series],
     times_s: np.ndarray,
     values: dict[str, np.ndarray],
 ) -> list[Stream]:
+    ids = group_ids(channels if devices is None else [devices, *channels], len(times_s))
+    if (count := pl.Series(ids).n_unique() * len(columns.values)) > MAX_STREAMS:
+        raise InputError(f"{table.path}: {count:,} streams, over the limit of {MAX_STREAMS:,}; split the file")
     streams = []
-    for rows in split_rows(group_ids(channels if devices is None else [devices, *channels], len(times_s))):
+    for rows in split_rows(ids):
         first = int(rows[0])
         device = "device" if devices is None else devices[first]
         parts = [names[first] for names in channels]

@@ -1,7 +1,5 @@
 """Numbers with a decimal point or a decimal comma, decided by the column as a whole."""
 
-from collections.abc import Callable
-
 import polars as pl
 
 _MISSING = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "\\n", "missing")
@@ -22,11 +20,11 @@ def is_missing(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(_MISSING + _DASHES).fill_null(True)
 
 
-def parse_numbers(cells: pl.Series, usual_mark: Callable[[], str | None]) -> pl.Series:
+def parse_numbers(cells: pl.Series, usual_mark: str | None) -> pl.Series:
     """Floats, null where a cell is no number. `usual_mark` settles 1.234 and 1,234 if the column cannot."""
-    plain = cells.cast(pl.Float64, strict=False)
+    plain = (cells.str.replace(",", ".", literal=True) if usual_mark == "," else cells).cast(pl.Float64, strict=False)
     others = cells.filter(plain.is_null()).drop_nulls()
-    if not others.str.contains(r"\d").any() and (usual_mark() == "." or not cells.str.contains(_EITHER).any()):
+    if not others.str.contains(r"\d").any() and (usual_mark == "." or not cells.str.contains(_EITHER).any()):
         return plain
     cells = (
         cells.str.replace_many(list("０１２３４５６７８９．，－−–"), list("0123456789.,---"))
@@ -38,11 +36,10 @@ def parse_numbers(cells: pl.Series, usual_mark: Callable[[], str | None]) -> pl.
     if not either.any():
         return point.fill_null(comma)
     points, commas = (point.is_not_null() & comma.is_null()).sum(), (comma.is_not_null() & point.is_null()).sum()
+    mark = usual_mark
     if points or commas:
         # One stray `1,5` must not turn every 20.125 of a long log into a question.
         mark = "." if points > 20 * commas else "," if commas > 20 * points else None
-    else:
-        mark = usual_mark()
     if mark is None:
         raise CellError(
             either,

@@ -17,6 +17,7 @@ _UNMEASURED_CHUNKS = 10
 MAX_LINE_CHARS = 1 << 20
 MAX_COLUMNS = 10_000
 MAX_CELLS = 200_000_000
+_ZIP = b"PK\x03\x04"
 
 
 def load_text(path: Path) -> tuple[str, list[str]]:
@@ -24,7 +25,7 @@ def load_text(path: Path) -> tuple[str, list[str]]:
     notes: list[str] = []
     try:
         data = _read_bytes(path)
-        text = _sheet_text(path, data, notes) if data.startswith(b"PK\x03\x04") else data.decode("utf-8-sig")
+        text = _sheet_text(path, data, notes) if data.startswith(_ZIP) else data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as CSV UTF-8 or .xlsx") from None
@@ -59,6 +60,8 @@ def _read_bytes(path: Path) -> bytes:
         while chunk := stream.read(_CHUNK_BYTES):
             chunks.append(chunk)
             size_bytes = sum(map(len, chunks))
+            if len(chunk) > 4 * MAX_LINE_CHARS and not (b"\n" in chunk or b"\r" in chunk or chunks[0].startswith(_ZIP)):
+                break  # this much is enough for the line to be refused
             if len(chunks) == _UNMEASURED_CHUNKS and file.seekable():
                 # Look past the limit without keeping anything, so that refusing a file does not take a gigabyte.
                 stream.seek(MAX_BYTES)

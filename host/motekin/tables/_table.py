@@ -96,7 +96,7 @@ class Table:
         """Values, NaN for anything but a finite number; and which of those cells are neither empty nor NA."""
         cells = self.cells[self.require(column)]
         with self._locating(column):
-            values = parse_numbers(cells, lambda: self._usual_mark).to_numpy(writable=True)
+            values = parse_numbers(cells, self._usual_mark).to_numpy(writable=True)
         strays = ~np.isfinite(values)
         if strays.any():
             values[strays] = np.nan

@@ -61,7 +61,7 @@ def counts_to_seconds(counts: np.ndarray, name: str) -> np.ndarray:
             )
         per_s = np.select([size >= 1e17, size >= 1e14, size >= 1e11], [1e9, 1e6, 1e3], 1.0)
     seconds = np.rint(counts * (1e6 / per_s)) / 1e6
-    return np.where(np.abs(seconds) < 1e11, seconds, np.nan)
+    return np.where((seconds > _YEAR_1000_US / 1e6) & (seconds < 1e11), seconds, np.nan)
 
 
 def dates_to_seconds(cells: pl.Series) -> np.ndarray:

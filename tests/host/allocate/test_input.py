@@ -121,6 +121,14 @@ def test_a_stray_fix_changes_neither_grid_nor_plan(tmp_path, stray, message):
     assert message in result.messages[0]
 
 
+def test_rows_of_units_and_totals_are_skipped_with_a_message(tmp_path):
+    clean = allocate(write(tmp_path / "clean.csv", TOWN), budget=2)
+    text = TOWN.replace("lon\n", "lon\n,deg,deg\n") + "Grand Total,60.1,22.2\n"
+    saved = allocate(write(tmp_path / "saved.csv", text), budget=2)
+    assert saved.to_json() | {"messages": []} == clean.to_json() | {"messages": []}
+    assert ["line 2:" in saved.messages[0], "line 23:" in saved.messages[1]] == [True, True]
+
+
 def test_a_rare_impossible_fix_is_skipped(tmp_path):
     result = allocate(write(tmp_path / "a.csv", TOWN + "u1,48,11\n" * 100 + "u1,400,11"), budget=1)
     assert "impossible coordinates" in result.messages[0] and "line 122" in result.messages[0]
