@@ -35,7 +35,7 @@ from motekin.link.peer import Peer
 from motekin.sim.channel import Air
 from motekin.sim.devices import MemoryFiles
 from motekin.tokens import label_token
-from motekin_node import frame
+from motekin_node import frame, journal
 from motekin_node.describer import Describer
 from motekin_node.outbox import Outbox
 from motekin_node.state import State
@@ -51,17 +51,25 @@ class PowerCut(BaseException):
 
 
 class Flash(MemoryFiles):
-    """Can be full, and can lose power part of the way through its next change."""
+    """Can be full, and can lose power part of the way through its next change.
+
+    It tears every file but the journal, which relies on LittleFS to replace it whole or not at all.
+    """
 
     def __init__(self, node, rng):
         super().__init__()
         self.node, self.rng, self.full, self.doomed = node, rng, False, False
+        self.refused = False
 
     def write(self, name, data, kept=b""):
         if self.full:
+            self.refused = True
             raise OSError(28)
-        doomed, self.doomed = self.doomed and self.rng.random() < 0.5, self.doomed
-        self.contents[name] = kept + data[: self.rng.randint(0, len(data)) if doomed else None]
+        doomed = self.doomed and self.rng.random() < 0.5
+        if not doomed or name != journal.NAME:
+            self.contents[name] = kept + data[: self.rng.randint(0, len(data)) if doomed else None]
+        elif self.rng.random() < 0.5:
+            self.contents[name] = data
         if doomed:
             self.doomed = False
             raise PowerCut(self.node)
@@ -75,6 +83,7 @@ class World(Rig):
         self.rng, self.story = random.Random(seed), []
         self.faulty, self.until_ms, self.clock_error_s = True, Counter(), 0
         self.up, self.down, self.acknowledged = [], [], set()
+        self.interrupted = set()  # each the last reading before a write that the power cut short
         serials = count(2000)
         # Channel "a" never gives a value twice, so each of its readings can be traced.
         probes = lambda node, time_s: [next(serials) / 100, signal(node, time_s)[1]]  # noqa: E731
@@ -82,6 +91,7 @@ class World(Rig):
         for node, board in self.nodes.items():
             board.files = Flash(node, self.rng)
             board.config["queue_bytes"] = self.rng.choice([2048, 65536])
+            board.config["journal"] = node % 2 == 1
             board.power_on()
 
     def start(self):
@@ -149,12 +159,20 @@ class World(Rig):
         except PowerCut as cut:
             (node,) = cut.args
             self.note(f"power cut in a write of {'the gateway' if node is None else f'node {node}'}")
-            self.stop() if node is None else self.nodes[node].power_on()
+            self.interrupted.update([values[0] for owner, _, values in self.sampled if owner == node][-1:])
+            self.stop() if node is None else self.reboot(self.nodes[node])
         batch = self.mangle(self.up)
         if batch and not self.during("cloud's disk full"):
             confirms = ingest.store(batch).values()
             if not self.during("cloud dying before it confirms"):
                 self.down += confirms
+
+    def reboot(self, board):
+        try:
+            board.power_on()
+        except PowerCut:
+            self.note(f"power cut while node {board.config['id']} starts")
+            board.power_on()
 
     def note(self, text):
         self.story.append(f"{self.channel.now_ms / 1000:8.0f} s  {text}")
@@ -177,7 +195,7 @@ class World(Rig):
         elif fault == "node doomed":
             board.files.doomed = True
         elif fault == "node reboots":
-            board.power_on()
+            self.reboot(board)
         elif fault == "clock jump":
             self.clock_error_s += rng.choice([-4000, -45, 7, 100, 4000])
             self.simulated.epoch_ms = 1000 * (EPOCH_S + self.clock_error_s)
@@ -240,6 +258,14 @@ class World(Rig):
         stored = Counter(value for _, value in rows)
         sampled = {(f"n{node}", values[0]) for node, _, values in self.sampled}
         calm = {values[0] for _, time_s, values in self.sampled if 9 * 3600 < time_s - EPOCH_S < 11 * 3600}
+        roomy = [
+            node
+            for node, board in self.nodes.items()
+            if board.config["journal"] and not (board.files.refused or board.device.state.values["dropped"])
+        ]
+        journalled = {
+            values[0] for node, time_s, values in self.sampled if node in roomy and time_s - EPOCH_S < 9 * 3600
+        }
         # A round's frames and commands are sealed with a context too, which never repeats.
         counted = (frame.READINGS, frame.HEALTH, frame.STREAMS, frame.BEACON)
         heads = [frame.peek(sent.data) for sent in self.channel.log]
@@ -250,6 +276,7 @@ class World(Rig):
             "readings that no node took": len(set(rows) - sampled),
             "readings stored twice": sum(times > 1 for times in stored.values()),
             "acknowledged readings lost": len(self.acknowledged - set(stored)),
+            "journalled readings lost": len(journalled - self.interrupted - set(stored)),
             "readings from after the faults missing": len(calm - set(stored)),
             "backlog left": waiting,
             "nodes that disagree with the cloud": len(self.disagreements()),
@@ -267,6 +294,7 @@ PLANTED = {
     "forgery": ("readings that no node took", lambda: patch.object(frame.Key, "open", _open_without_checking)),
     "repeat": ("readings stored twice", lambda: _without_repeat_check()),
     "loss": ("acknowledged readings lost", lambda: patch.object(Store, "write", _write_without_messages())),
+    "amnesia": ("journalled readings lost", lambda: patch.object(journal.Journal, "sampled", lambda _: None)),
     "stall": ("backlog left", lambda: patch.object(Sender, "_expire", lambda *_: None)),
     "dissent": ("nodes that disagree with the cloud", lambda: patch.object(Describer, "set_names", lambda *_: None)),
 }

@@ -16,7 +16,7 @@ _TWIN = 4
 class LongLife:
     def __init__(self, folder, nodes, mpy_cross):
         self.folder = folder
-        site = LinkedSite(range(nodes), labelled=range(0, nodes, 4), queue_bytes=8192)
+        site = LinkedSite(range(nodes), labelled=range(0, nodes, 4), queue_bytes=8192, journal=True)
         twin, heard = site.nodes[_TWIN], []
         # With one label it has to negotiate, and it knows its other names only if it has concluded the round.
         for channel in twin.config["channels"][1:]:

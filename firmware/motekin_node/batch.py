@@ -28,6 +28,10 @@ def batch_id(body: bytes) -> int:
     return int.from_bytes(body[1:HEAD_AT], "big")
 
 
+def numbered(body: "bytes | bytearray", flags: int, number: int) -> bytes:
+    return bytes((flags,)) + number.to_bytes(3, "big") + body[HEAD_AT:]
+
+
 def codes_at(body: bytes) -> int:
     return _HEAD_BYTES + ((body[_HEAD_BYTES - 1] & 15) + 2) // 2
 
@@ -43,15 +47,15 @@ class Batcher:
         self._decimals = bytes(decimals[at] << 4 | (decimals + [0])[at + 1] for at in range(0, self.count, 2))
         self._period_s = period_s
         self._room = room
-        self._body = bytearray()
+        self.body = bytearray()
         self._last = [0] * self.count
         self._next_s = 0
 
     def add(self, time_s: int, scaled: list) -> bool:
         """Adds a row of integers and Nones. False if it is out of step or does not fit: close, and add it again."""
-        if not self._body:
+        if not self.body:
             head = struct.pack(HEAD, time_s, self._period_s, self.first << 4 | self.count - 1)
-            self._body = bytearray(bytes(HEAD_AT) + head + self._decimals)
+            self.body = bytearray(bytes(HEAD_AT) + head + self._decimals)
             self._last = [0] * self.count
         elif time_s != self._next_s:
             return False
@@ -62,14 +66,14 @@ class Batcher:
                 row.append(code & 127 | 128)
                 code >>= 7
             row.append(code)
-        if len(self._body) + len(row) > self._room:
+        if len(self.body) + len(row) > self._room:
             return False
-        self._body += row
+        self.body += row
         self._last = [last if value is None else value for value, last in zip(scaled, self._last)]
         self._next_s = time_s + self._period_s
         return True
 
     def close(self) -> bytearray:
         """The body so far, with flags and id still to be filled in; empty if there is none."""
-        body, self._body = self._body, bytearray()
+        body, self.body = self.body, bytearray()
         return body

@@ -57,13 +57,19 @@ class Device:
         self.listening = False
         self.send_by_ms = 0
         self.state = State(files)
-        self.outbox = Outbox(self.state, Backlog(files, self.state, config["queue_bytes"]))
+        backlog = Backlog(files, self.state, config["queue_bytes"])
+        if config.get("journal"):
+            from .journal import Journal, recover
+
+            recover(files, self.state, backlog)  # first, since this boot's clock says nothing of those batches
+        self.outbox = Outbox(self.state, backlog)
         self.uplink = Uplink(self.id, keys, radio, duty, self.state, self.outbox)
         node = Node(self.id, keys[0], duty, [channel["label"].encode() for channel in config["channels"]])
         self.describer = Describer(node, radio, self.state, self.outbox, config.get("settle_s", 3600), now_ms)
         self._room = radio.max_frame_bytes - frame.OVERHEAD_BYTES
         self._period_s = config["period_s"]
         self._sampler = Sampler(config["channels"], self._period_s, self._room, self.outbox)
+        self._journal = config.get("journal") and Journal(files, self.outbox, self._sampler, self._period_s)
         self._delay_ms = 1000 * config["max_delay_s"]
         self.uplink.most_wait_ms = max(self._delay_ms, self.uplink.most_wait_ms)
         self._read, self._actuate, self._pause = read, actuate, pause
@@ -139,6 +145,7 @@ class Device:
         """Puts the readings that are still in memory on flash."""
         self._sampler.close()
         self.outbox.spill()
+        self.outbox.on_batch()
 
     def _origin_ms(self) -> int:
         """When the next round starts: just after a beacon, by which every node sets its clock."""
@@ -175,6 +182,8 @@ class Device:
         self._sample_s = time_s - time_s % self._period_s + self._period_s
         values = self._read()
         filled, jumped = self._sampler.add(time_s, values)
+        if self._journal:
+            self._journal.sampled()
         uplink = self.uplink
         if jumped and now_ms - self._jumped_ms >= uplink.timing.period_ms:
             self._jumped_ms = now_ms
@@ -184,8 +193,15 @@ class Device:
             uplink.wake(now_ms + uplink.draw(uplink.timing.period_ms))
 
     def _plan_report(self, now_ms: int) -> None:
-        """Nodes report at their own phase of the delay. The golden ratio spreads any run of ids evenly."""
-        phase_ms = self._delay_ms * (self.id * 40503 & 0xFFFF) >> 16
+        """Sixteen nodes report before one beacon, which costs far less than one each, and groups take turns.
+
+        The golden ratio spreads any run of numbers evenly, so it parts all that share a beacon.
+        """
+        timing = self.uplink.timing
+        lap, beacon = divmod(self.id >> 4, max(1, self._delay_ms // timing.period_ms))
+        free_ms = min(self._delay_ms, timing.period_ms - 2 * timing.busy_ms)
+        share = (lap << 4 | self.id & 15) * 40503 & 0xFFFF
+        phase_ms = beacon * timing.period_ms + timing.busy_ms + (free_ms * share >> 16)
         self._report_ms = now_ms + self._delay_ms - (now_ms + self._offset_ms - phase_ms) % self._delay_ms
 
     def _follow_clock(self, now_ms: int) -> None:

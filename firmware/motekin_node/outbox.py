@@ -5,7 +5,7 @@ A batch goes to flash only once a beacon has passed without acknowledging it, so
 
 from . import frame
 from .backlog import Backlog
-from .batch import HEAD_AT, OLDEST, UNTIMED, URGENT, batch_id, count_readings
+from .batch import HEAD_AT, OLDEST, UNTIMED, URGENT, batch_id, count_readings, numbered
 from .state import State
 
 _MOST_FRESH = 6
@@ -17,8 +17,9 @@ class Outbox:
 
     def __init__(self, state: State, backlog: Backlog) -> None:
         self.backlog = backlog
+        self.on_batch = lambda: None  # called before a new one can go to the backlog or on the air
         self._state = state
-        self._fresh: list[tuple[int, bytes]] = []
+        self.fresh: list[tuple[int, bytes]] = []
         self._notes: list[tuple[int, bytes]] = []
         self._boot_counter = state.next_counter
 
@@ -27,10 +28,10 @@ class Outbox:
         if number is None:
             self._state.values["dropped"] += count_readings(bytes(body))
             return
-        body[:HEAD_AT] = bytes((flags,)) + number.to_bytes(3, "big")
-        if len(self._fresh) == _MOST_FRESH:
+        if len(self.fresh) == _MOST_FRESH:
             self.spill()
-        self._fresh.append((frame.READINGS, bytes(body)))
+        self.fresh.append((frame.READINGS, numbered(body, flags, number)))
+        self.on_batch()
         if flags & UNTIMED or (self.backlog.count and not flags & URGENT):
             self.spill()
 
@@ -40,9 +41,9 @@ class Outbox:
 
     def spill(self) -> None:
         """Moves the fresh batches to flash, all at once so that the backlog stays in the order of their ids."""
-        for _, body in self._fresh:
+        for _, body in self.fresh:
             self.backlog.put(body)
-        self._fresh = []
+        self.fresh = []
 
     def learn_time(self, shift_s: int) -> None:
         """Notes what to add to the times of this boot's batches so far."""
@@ -55,7 +56,7 @@ class Outbox:
         """The item to send next, other than those in `skip`. Until the time is known that is the health note alone."""
         if not timed:
             return None if skip else ([note for note in self._notes if note[0] == frame.HEALTH] + [None])[0]
-        for item in self._fresh + self._notes:
+        for item in self.fresh + self._notes:
             if item not in skip and not (urgent_only and not (item[0] == frame.READINGS and item[1][0] & URGENT)):
                 return item
         body = self.backlog.first() if self.backlog.count and not urgent_only else None
@@ -67,7 +68,7 @@ class Outbox:
         if kind != frame.READINGS:
             return body
         flags, time_s = body[0], int.from_bytes(body[HEAD_AT : HEAD_AT + 4], "big")
-        if item not in self._fresh or (item == self._fresh[0] and not self.backlog.count):
+        if item not in self.fresh or (item == self.fresh[0] and not self.backlog.count):
             flags |= OLDEST
         for first, last, shift_s in self._state.values["shifts"]:
             if flags & UNTIMED and first <= batch_id(body) < last:
@@ -75,7 +76,7 @@ class Outbox:
         return bytes((flags,)) + body[1:HEAD_AT] + time_s.to_bytes(4, "big") + body[HEAD_AT + 4 :]
 
     def acknowledge(self, item: tuple[int, bytes]) -> None:
-        for waiting in (self._fresh, self._notes):
+        for waiting in (self.fresh, self._notes):
             if item in waiting:
                 waiting.remove(item)
                 return

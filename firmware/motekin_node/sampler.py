@@ -17,7 +17,7 @@ class Sampler:
         decimals = [channel.get("decimals", 2) for channel in channels]
         self._scales = [10**places for places in decimals]
         size = most_channels(room)
-        self._batchers = [Batcher(at, decimals[at : at + size], period_s, room) for at in range(0, len(channels), size)]
+        self.batchers = [Batcher(at, decimals[at : at + size], period_s, room) for at in range(0, len(channels), size)]
         self._last: list = [None] * len(channels)
         self._steps = [0.0] * len(channels)
         self._seen = bytearray(len(channels))
@@ -33,7 +33,7 @@ class Sampler:
             row.append(None if error else round(value * scale))
             if not error and self._jumps(channel, row[-1]):
                 jumped = True
-        for batcher in self._batchers:
+        for batcher in self.batchers:
             own = row[batcher.first : batcher.first + batcher.count]
             if not batcher.add(time_s, own):
                 self._close(batcher, False)
@@ -42,7 +42,7 @@ class Sampler:
         return filled, jumped
 
     def close(self, urgent: bool = False) -> None:
-        for batcher in self._batchers:
+        for batcher in self.batchers:
             self._close(batcher, urgent)
 
     def _close(self, batcher: Batcher, urgent: bool) -> None:

@@ -21,6 +21,7 @@ def test_the_promises_hold_under_faults():
         ("forgery", "readings that no node took"),
         ("repeat", "readings stored twice"),
         ("loss", "acknowledged readings lost"),
+        ("amnesia", "journalled readings lost"),
         ("stall", "backlog left"),
         ("dissent", "nodes that disagree with the cloud"),
     ],

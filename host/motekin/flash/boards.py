@@ -92,6 +92,7 @@ class Board(Strict):
     micropython: str  # the name of its build on MicroPython's download page
     usb_ids: list[Annotated[str, Field(pattern=r"^[0-9a-fA-F]{4}:[0-9a-fA-F]{4}$")]] = Field(default=[])
     queue_bytes: int = Field(ge=2048, le=262144)
+    journal: bool | None = None  # whether its flash can take a write a sample; by default an ESP32's can
     free_pins: list[Pin]
     adc_pins: list[Pin] = Field(default=[])
     image: Image
@@ -111,6 +112,10 @@ class Board(Strict):
     @property
     def esp32(self) -> bool:
         return self.chip.lower().startswith("esp32")
+
+    @property
+    def keeps_journal(self) -> bool:
+        return self.esp32 if self.journal is None else self.journal
 
     def check_chip(self, machine: str, port: str) -> None:
         """`machine` is what the connected board calls itself."""

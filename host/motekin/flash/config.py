@@ -38,6 +38,7 @@ def node_config(site: Site, node: Node, board: Board, wiring: Wiring) -> dict[st
         "max_delay_s": site.max_delay_s,
         "settle_s": site.settle_s,
         "queue_bytes": board.queue_bytes,
+        **({"journal": True} if board.keeps_journal else {}),
     }
 
 

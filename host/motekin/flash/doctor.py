@@ -1,7 +1,7 @@
 """Examines a connected board, and names what is wrong with it."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from motekin.flash.boards import Board, load_board
 from motekin.flash.config import Found, identify, made_for, node_config, token
 from motekin.flash.connection import BoardError, Connection, DataFolder, Facts, connect
 from motekin.flash.wiring import Rs485, Wiring
+from motekin.progress import Progress
 from motekin.site import Node, Site, load_site, validated
 from motekin_node import state
 
@@ -114,7 +115,7 @@ def _settings(
 def _wired(config: dict[str, Any]) -> list[Any]:
     """Labels are left out, since they also travel by radio."""
     channels = [entry | {"label": ""} for entry in config["channels"]]
-    return [channels, *map(config.get, ("transceiver", "rs485", "i2c", "output_pins", "light_sleep"))]
+    return [channels, *map(config.get, ("transceiver", "rs485", "i2c", "output_pins", "light_sleep", "journal"))]
 
 
 def _storage(board: Connection, config: dict[str, Any], node: Node | None) -> Iterator[Finding]:
@@ -144,7 +145,9 @@ def _storage(board: Connection, config: dict[str, Any], node: Node | None) -> It
 
 
 def _firmware(board: Connection, config: dict[str, Any], wiring: Wiring | None) -> Finding:
-    files = {"main.py": package.main_file()} | ({} if config.get("own_firmware") else package.firmware_files(wiring))
+    files = {"main.py": package.main_file()}
+    if not config.get("own_firmware"):
+        files |= package.firmware_files(wiring, "journal" in config)
     present = dict(zip(files, board.call("digests", *files), strict=True))
     if missing := [path for path in files if present[path] is None]:
         return Finding("firmware", "fault", f"{', '.join(missing)} missing: flash it again")
@@ -200,9 +203,7 @@ def _radio(board: Connection, settings: dict[str, Any], wiring: dict[str, Any]) 
     return Finding("radio", "ok", f"{chip}, sync word {seen['sync_word']:#x}, noise {seen['noise_dbm']} dBm")
 
 
-def scan(
-    site_path: Path, port: str, name: str | None, changes: dict[str, Any], progress: Callable[[str, int, int], None]
-) -> list[int]:
+def scan(site_path: Path, port: str, name: str | None, changes: dict[str, Any], progress: Progress) -> list[int]:
     """The Modbus addresses that answer on a board's RS485 bus. The board needs MicroPython and nothing else."""
     site = load_site(site_path)
     with connect(port) as board:

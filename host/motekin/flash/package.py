@@ -72,13 +72,13 @@ def hardware_source(*parts: str) -> str:
     return ast.unparse(joined)
 
 
-def firmware_files(wiring: Wiring | None) -> dict[str, bytes]:
+def firmware_files(wiring: Wiring | None, journal: bool) -> dict[str, bytes]:
     """The modules that a node with this wiring loads, or that a modem does."""
     if wiring is None:
-        unused, parts = ["kin", "verdict"], ["modem"]
+        unused, parts = ["kin", "verdict", "journal"], ["modem"]
     else:
         parts = ["sensors", "loop", *["modbus"] * wiring.uses("modbus"), *["sleep"] * wiring.light_sleep]
-        unused = ["serial_line"]
+        unused = ["serial_line", *["journal"] * (not journal)]
     sources = {name: text for name, text in _linked().items() if name.split(".")[1] not in ("hw", *unused)}
     return {
         name.replace(".", "/") + ".mpy": _compile(source.encode(), name.split(".")[1], "-O3")

@@ -17,10 +17,12 @@ from motekin.flash.doctor import Finding, try_hardware
 from motekin.flash.image import check_image, image_command, write_image
 from motekin.flash.labels import find_channel
 from motekin.flash.wiring import DRIVER_PREFIX, Wiring, load_wiring
+from motekin.progress import Progress, quiet
 from motekin.site import Channel, Name, Node, Site, edit_site, load_site, validated
 from motekin_node import state
 from motekin_node.backlog import Backlog
 from motekin_node.batch import batch_id
+from motekin_node.journal import saved_batches
 
 # A computer that sees the board as a drive would offer to format its LittleFS.
 _STM32_BOOT = b"import pyb\nif hasattr(pyb, 'usb_mode'):\n    pyb.usb_mode('VCP')\n"
@@ -49,7 +51,7 @@ class User:
 
     confirm: Callable[[str], None]
     say: Callable[[str], None] = lambda _: None
-    progress: Callable[[str, int, int], None] = lambda *_: None
+    progress: Progress = quiet
 
 
 @dataclass
@@ -94,7 +96,8 @@ def _prepare(request: Request, site: Site, known: Node | None, board_name: str |
         check_image(request.image, board)
     channels = _channels(request, wiring, known) if wiring else []
     if not request.keep_firmware:
-        files |= package.firmware_files(wiring) | package.driver_files(board, request.driver, request.index)
+        files |= package.firmware_files(wiring, board.keeps_journal)
+        files |= package.driver_files(board, request.driver, request.index)
     return _Job(board_name.lower(), board, wiring, channels, files)
 
 
@@ -303,8 +306,10 @@ def _fresh_state(data: DataFolder) -> dict[str, bytes]:
     files.contents |= {name: data.read(name) or b"" for name in queue}
     fresh = state.State(files)
     backlog = Backlog(files, fresh, 0)
+    bodies = saved_batches(files)
     while body := backlog.first():
-        fresh.values["counter"] = max(fresh.values["counter"], batch_id(body) + 1)
+        bodies.append(body)
         backlog.take(body)
+    fresh.values["counter"] = 1 + max(map(batch_id, bodies), default=-1)
     fresh.save()
     return {name: files.contents[name] for name in state.fresh()}

@@ -240,8 +240,10 @@ class Hub:
         heard = dict.fromkeys(node for node, _ in self._acks)
         self._commands = []
         commands: list[tuple[int, bytes]] = []
-        spare_ms = self._credit_ms - radio.airtime_ms(SMALLEST_FRAME_BYTES)
-        for node in dict.fromkeys([*self._tries, *heard]):
+        wanted_bytes = max(SMALLEST_FRAME_BYTES, frame.OVERHEAD_BYTES + 2 + ACK_BYTES * len(self._acks))
+        spare_ms = self._credit_ms - radio.airtime_ms(min(wanted_bytes, radio.max_frame_bytes))
+        # A person's label goes before inferred names, which the gateway has published already.
+        for node in dict.fromkeys([*self._tries, *sorted(heard, key=lambda each: not self.peers[each].wanted_labels)]):
             body = self.peers[node].command(SMALLEST_FRAME_BYTES - frame.OVERHEAD_BYTES, self.peers[node].counter)
             cost_ms = radio.airtime_ms(frame.OVERHEAD_BYTES + len(body))
             if body and (cost_ms > spare_ms or len(commands) == MOST_COMMANDS):

@@ -48,10 +48,12 @@ def test_a_crash_is_recorded_once_and_the_board_restarts(bench):
     assert (board.root / "crash.txt").read_text() == "first"
 
 
-def test_ctrl_c_loses_no_reading(bench):
-    board = bench.ready("heltec-v3", modbus_sensors("a"), probes={"1": [[minute] for minute in range(60)]})
+@pytest.mark.parametrize(("name", "power_cut"), [("heltec-v3", False), ("heltec-v3", True), ("weact-f411", False)])
+def test_ctrl_c_loses_no_reading_and_nor_does_a_power_cut_on_an_esp32(bench, name, power_cut):
+    board = bench.ready(name, modbus_sensors("a"), probes={"1": [[minute] for minute in range(60)]})
+    cut = "import motekin_node.device as core\ncore.Device.stop = lambda _: None" if power_cut else ""
     board.settings["interrupt_ms"] = 250_000
-    board.run(MAIN)
+    board.run(cut + MAIN)
     del board.settings["interrupt_ms"]
     board.settings["probes"] = {"1": [[999]]}
     events, _ = run_site(bench, [board], 20)
@@ -63,7 +65,7 @@ def test_ctrl_c_loses_no_reading(bench):
 def test_the_radio_sleeps_between_windows(bench, real):
     events, _ = bench.ready("heltec-v2", modbus_sensors("a"), real, interrupt_ms=900_000).run(MAIN)
     modes = [(event[0], event[2]) for event in events if event[1] == "radio"]
-    spans = [(mode, later - start) for (start, mode), (later, _) in pairwise(modes)]
+    spans = [(mode, later - start) for (start, mode), (later, _) in pairwise([*modes, (900_000, "stopped")])]
     assert {"tx", "rx"} <= {mode for mode, _ in spans}
     assert sum(ms for mode, ms in spans if mode == "standby") < 100
     assert sum(ms for mode, ms in spans if mode == "sleep") > 300_000  # even with no gateway to be found

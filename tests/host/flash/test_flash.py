@@ -109,6 +109,12 @@ def test_a_running_node_is_flashed_again_with_a_new_key_and_keeps_its_state_and_
     bench.flash(board)
     assert (config(board)["generation"], state.load(data(board))["counter"]) == (3, 78)
 
+    for name in state.fresh():
+        (board.root / "data" / name).write_bytes(b"ruined")
+    (board.root / "data/q1open").write_bytes(state.checked(b"\x18\0\0\0\x63" + bytes(20)))
+    bench.flash(board)
+    assert state.load(data(board))["counter"] == 100
+
 
 def test_an_interrupted_flash_leaves_nothing_that_runs_and_can_be_run_again(bench, monkeypatch):
     board = bench.board().plug_in()

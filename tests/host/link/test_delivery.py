@@ -10,7 +10,7 @@ from linked import EPOCH_S, HOUR_MS, MASTER_KEY, MINUTE_MS, NETWORK_KEY, LinkedS
 from motekin.link import Readings
 from motekin.link.keys import node_key
 from motekin.sim.devices import MemoryFiles
-from motekin_node import frame
+from motekin_node import frame, journal
 from motekin_node.region import Radio
 
 
@@ -172,7 +172,9 @@ class Cut(MemoryFiles):
     def _change(self, name, kept, data):
         self.writes += 1
         cut = self.writes == self.nth
-        if kept is not None:
+        if cut and name == journal.NAME and not self.share:
+            pass  # LittleFS replaces a file whole or not at all, and the journal relies on that
+        elif kept is not None:
             self.contents[name] = kept + data[: int(len(data) * self.share) if cut else None]
         elif self.share or not cut:
             del self.contents[name]
@@ -210,6 +212,55 @@ def test_a_power_cut_at_every_write(share):
         # What was not yet on flash at the cut is lost. All else is stored, or counted as dropped.
         lost_s = [true_s for true_s, times_s in fates(site) if not times_s and true_s < EPOCH_S + 8 * 3600]
         assert 4 * len([true_s for true_s in lost_s if not cut_s - 1900 < true_s <= cut_s]) <= site.health(0).dropped
+
+
+def journalled(files):
+    """A node that starts before its gateway, and later loses it for a while. A row fills two of its small frames."""
+    probes = numbered()
+    settings = {"period_s": 120, "max_delay_s": 600, "settle_s": 10**6, "journal": True}
+    site = LinkedSite([0], radio=Radio("AS923", 9), probes=lambda *args: probes(*args) * 3, **settings)
+    node = site.nodes[0]
+    node.files, node.config["channels"] = files, node.config["channels"] * 3
+    node.power_off()
+    site.stop_gateway()
+    for minute, action in ((15, site.start_gateway), (45, site.stop_gateway), (70, site.start_gateway)):
+        site.channel.at(minute * MINUTE_MS, action)
+    site.channel.at(40 * MINUTE_MS + 7000, node.power_on)  # so that some cuts fall in a recovery
+    interrupted = []
+    while site.channel.now_ms < 4 * HOUR_MS:
+        try:
+            node.power_on()
+            site.channel.run(4 * HOUR_MS)
+        except PowerCut:
+            interrupted.append(len(site.sampled) - 1)
+    return site, interrupted
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_with_a_journal_a_power_cut_at_any_write_loses_only_the_reading_being_saved(share):
+    for nth in range(1, 130):
+        site, interrupted = journalled(Cut(nth, share))
+        assert len(interrupted) == 1
+        stored = Counter((channel, value) for _, channel, _, value in site.stored())
+        for at, (_, true_s, values) in enumerate(site.sampled):
+            allowed = [1] if true_s < EPOCH_S + 100 * 60 and at not in interrupted else [0, 1]
+            assert stored[0, values[0]] in allowed and stored[8, values[0]] in allowed, (nth, at)
+
+
+def test_the_journal_is_written_at_most_three_times_a_minute_and_once_a_batch():
+    site = LinkedSite([0], probes=numbered(), period_s=1, settle_s=10**6, journal=True)
+    site.run(10 * MINUTE_MS)
+    writes, batches = site.nodes[0].files.writes, len(site.events)
+    site.run(HOUR_MS)
+    assert 120 < site.nodes[0].files.writes - writes <= 180 + len(site.events) - batches
+
+
+def test_a_group_of_nodes_shares_one_beacon():
+    site = LinkedSite(range(32), settle_s=10**6, probes=numbered())
+    site.run(HOUR_MS)
+    frames, collisions = site.station.frames, site.channel.collisions
+    site.run(HOUR_MS)
+    assert (site.station.frames - frames, site.channel.collisions - collisions) == (2 * 4, 0)
 
 
 def test_replayed_damaged_and_cut_frames_change_nothing():
