@@ -1,7 +1,7 @@
 """The detector that the gateway and `motekin detect` share."""
 
 from collections import deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from math import inf, isfinite
 from typing import Any
 
@@ -115,6 +115,15 @@ class Detector:
         if episode.lanes:
             self._episodes.reopen(episode)
         return bool(episode.lanes)
+
+    def learnt(self) -> dict[Key, Sequence[Any]]:
+        """What each stream has taught the detector beyond the model, fit for JSON. It changes seldom."""
+        return {key: each for key, lane in self._lanes.items() if (each := _resume.learnt(lane))}
+
+    def recall(self, stream: Key, learnt: Sequence[Any]) -> None:
+        """Judge a stream from its second reading on, as before a restart. Call `set_kind` for it first."""
+        if lane := self._lanes.get(stream):
+            _resume.recall(lane, learnt)
 
     def forget(self, stream: Key) -> list[Episode]:
         """Drop a stream that was removed from the site. Returns the episodes that this closes."""

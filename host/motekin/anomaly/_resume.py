@@ -1,8 +1,8 @@
-"""An open episode as plain data, so that a fault that outlasts a restart is still one episode, and still flagged."""
+"""What outlasts a restart, as plain data: open episodes, and what each stream has shown to be ordinary."""
 
 from array import array
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from motekin.anomaly._episodes import Lane, _Open
@@ -50,7 +50,7 @@ def unpack(saved: Mapping[str, Any], live: Mapping[Key, Lane]) -> _Open:
         lane.settled = each["settled"] and tuple(each["settled"])
         lane.anchors = [(live[tuple(key)], gain, value) for key, gain, value in each["anchors"] if tuple(key) in live]
         if each["limits"] and not lane.trained:
-            lane.limits = Limits._make(tuple(part) if isinstance(part, list) else part for part in each["limits"])
+            lane.limits = _limits(each["limits"])
         lane.episode = episode
         episode.lanes.append(lane)
     return episode
@@ -66,3 +66,22 @@ def _pack_lane(lane: Lane) -> dict[str, Any]:
         "anchors": [(other.key, gain, value) for other, gain, value in lane.anchors if isinstance(other, Lane)],
         "limits": lane.limits,
     }
+
+
+def learnt(lane: Lane) -> tuple[Any, ...] | None:
+    limits = None if lane.trained else lane.limits
+    return (VERSION, limits, lane.refits, lane.settled) if limits or lane.settled else None
+
+
+def recall(lane: Lane, saved: Sequence[Any]) -> None:
+    """Its last readings are left out: they are stale, and the clock may have been set since."""
+    if saved[0] == VERSION:
+        _, limits, refits, settled = saved
+        lane.settled = settled and tuple(settled)
+        if limits and not lane.trained:
+            lane.limits, lane.refits = _limits(limits), refits
+            lane.volatility = lane.limits.step
+
+
+def _limits(saved: Sequence[Any]) -> Limits:
+    return Limits._make(tuple(part) if isinstance(part, list) else part for part in saved)

@@ -1,5 +1,6 @@
 """The stage that flags faulty readings and real events, and raises one alert for each episode."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 KIND = "anomaly"  # of its events
 
 _SCOPE = "anomaly"
+_LEARNT = "anomaly learnt"
 _SAVE_EVERY_S = 30  # at most, while an episode only goes on
 _EXPIRE_EVERY_S = 60
 _LEAST_EXPIRY_S = 3600
@@ -46,6 +48,11 @@ class Anomalies(Stage):
         self.going = {each["episode"]["id"]: Going(**each["going"]) for each in saved}
         self._detector = anomaly.Detector(first_episode=max(self.going, default=0) + 1)
         self._follow_catalog()
+        # Without this, a fault just after a restart would be learnt as ordinary, and its end taken for the fault.
+        self._learnt = {tuple(json.loads(name)): each for name, each in gateway.journal.saved(_LEARNT).items()}
+        for stream, learnt in self._learnt.items():
+            self._detector.recall(stream, learnt)
+        self._learnt |= self._detector.learnt()  # JSON's lists equal no tuple, so all would be saved again
         for each in saved:
             if not self._detector.resume(each["episode"]):
                 self._close(each["episode"]["id"], self.going[each["episode"]["id"]].arrived_s)
@@ -71,6 +78,7 @@ class Anomalies(Stage):
         if now_s - self._expired_s >= _EXPIRE_EVERY_S:
             self._expired_s = now_s
             news += self._detector.expire(keep={id for id in self.going if self._is_heard(id, now_s)})
+            self._save_learnt()
         self._announce(news)
         if self._unsaved and now_s - self._saved_s >= _SAVE_EVERY_S:
             self._saved_s = now_s
@@ -134,6 +142,12 @@ class Anomalies(Stage):
         self._unsaved.discard(id)
         record = {"going": vars(self.going[id]), "episode": self._detector.suspend(id)}
         self.gateway.journal.put(_SCOPE, str(id), record)
+
+    def _save_learnt(self) -> None:
+        before, self._learnt = self._learnt, self._detector.learnt()
+        for stream in before.keys() | self._learnt.keys():
+            if (learnt := self._learnt.get(stream)) != before.get(stream):
+                self.gateway.journal.put(_LEARNT, json.dumps(stream), learnt)
 
     def _close(self, id: int, end_s: float) -> None:
         self._unsaved.discard(id)

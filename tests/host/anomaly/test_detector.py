@@ -1,3 +1,4 @@
+import json
 import pickle
 import subprocess
 import sys
@@ -129,6 +130,17 @@ def test_a_lasting_change_stops_alarming_and_the_stream_is_then_watched_again(hi
     rows = run(site, model)[0][T2]
     assert rows[0] == 100 and rows[-1] == 600
     assert 100 + 6 * 30 - 1 <= rows[-2] < 450
+
+
+def test_a_settled_change_stays_settled_over_a_restart(site, model):
+    site[T2][100:] += 40
+    first, forgetful, second = Detector(model), Detector(model), Detector(model)
+    first.push(site.readings(slice(500)))
+    for stream, learnt in first.learnt().items():
+        second.recall(stream, json.loads(json.dumps(learnt)))
+    later = site.readings(slice(500, None))
+    assert list(site.flagged(later, forgetful.push(later).verdicts)) == [T2]
+    assert site.flagged(later, second.push(later).verdicts) == {}
 
 
 def test_a_probe_that_cools_slowly_is_not_biased_on_its_way_back(history, site):

@@ -123,6 +123,17 @@ def test_a_fire_that_is_over_when_the_gateway_hears_of_it_raises_its_alert_but_s
     assert rig.alerts() and all(each.end_s for each in rig.alerts()) and not rig.alerts("rule")
 
 
+@pytest.mark.parametrize("restart_minute", [93, 97, 99])
+def test_a_fire_just_after_a_restart_is_caught_and_its_end_is_no_fire(tmp_path, restart_minute):
+    rig = Staged(tmp_path, fire, nodes=2, rules=[FIRE])
+    rig.until(restart_minute)
+    rig.start()
+    rig.until(220)
+    warm = [reading for reading in rig.readings() if reading.channel == "a"]
+    assert [bool(each.anomaly) for each in warm] == [each.value > 35 for each in warm]
+    assert [bool(each.end_s) for each in rig.alerts("rule")] == [True] and not rig.pumping
+
+
 def test_a_threshold_has_hysteresis_and_lets_go_of_a_silent_node_and_when_it_is_taken_out(tmp_path):
     levels = [25, 29, 31, 29, 27, 29, 31, 31, 31]  # for 20 minutes each
 
