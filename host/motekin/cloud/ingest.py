@@ -8,7 +8,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import InterfaceError, OperationalError, connection
 
@@ -72,7 +72,7 @@ class Ingest:
         self._thread.join(5)
         self.link.stop()
 
-    def _receive(self, message: Any) -> None:
+    def _receive(self, message: mqtt.Received) -> None:
         received = _Received(message.topic, message.payload)
         with self._changed:
             if self._queue and self._queue_bytes + received.size_bytes > _MAX_QUEUE_BYTES:

@@ -75,17 +75,12 @@ class Catalog:
         self.changed.add(name)
         self.revision += 1
 
-    def retire(self, name: str) -> None:
-        """Removes a device, and tells the cloud so."""
+    def remove(self, name: str) -> None:
+        """Forgets a device, and tells the cloud so, which would otherwise list it as online for ever."""
         if name in self.devices:
             self.update(name, removed=True)
-            self.remove(name)
-
-    def remove(self, name: str) -> None:
-        if self.devices.pop(name, None):
+            del self.devices[name]
             self._journal.put(_SCOPE, name, None)
-            self.changed.add(name)
-            self.revision += 1
 
     def set_channels(self, name: str, labels: Mapping[str, Label | None], **fields: Any) -> None:
         """Gives a device these channels and labels. A channel whose label is as it was keeps its verdict."""

@@ -49,7 +49,7 @@ def forget_time(folder: Path) -> None:
             # These hold times that only ever rise, and are learned again.
             changes.records |= {("seen", name): None for name in store.records("seen")}
             for name, text in store.records("third party").items():
-                changes.records["third party", name] = json.dumps(json.loads(text) | {"last_s": 0})
+                changes.records["third party", name] = json.dumps(json.loads(text) | {"last_s": 0, "guessed_s": {}})
             if rounds := store.records("hub").get("rounds"):
                 changes.records["hub", "rounds"] = json.dumps(
                     json.loads(rounds) | {"timetable": [], "due_s": time.time()}

@@ -99,12 +99,12 @@ class Gateway:
             len(self._unsaved) > _MOST_UNSAVED_READINGS or len(self.journal.changes.messages) > _MOST_UNSAVED_MESSAGES
         )
 
-    def take_report(self, report: Report) -> None:
-        """Takes a third-party sensor's message."""
+    def take_report(self, report: Report, waited: bool = False) -> None:
+        """Takes a third-party sensor's message, which may have `waited` at its broker for an unknown time."""
         if self.overwhelmed:
             self.journal.counts["third_party_dropped"] += 1
         else:
-            self._readings += self.third_parties.take(report)
+            self._readings += self.third_parties.take(report, waited)
 
     def label(self, device: str, channel: str, label: Label | None) -> tuple[int, int] | None:
         """Returns the node and channel that are to be told, if the device is one of ours."""

@@ -4,6 +4,7 @@ import logging
 import queue
 import threading
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 # Whatever arrives in one step shares a transaction.
 STEP_S = 0.05
+# A broker sends only some twenty messages before it waits for their acknowledgements.
+_HURRIED_STEP_S, _HURRY_FROM_MESSAGES = 0.001, 10
 _VERSION = version("motekin")
 _STATUS_EVERY_S = 5.0
 _INTRODUCE_EVERY_S = 60.0  # at most
@@ -50,6 +53,8 @@ class Service:
         self._tick_due_s = self._status_due_s = self._save_due_s = self._introduction_due_s = 0.0
         self._inbox_taken = 0
         self._said: list[str] = []
+        self._unsaved: list[Callable[[], object]] = []  # third-party messages' acknowledgements
+        self._hurried = False
         with ExitStack() as stack:
             settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = claim(settings.data)
@@ -77,11 +82,11 @@ class Service:
         with self._stack:
             self._do_work()
             self.gateway.journal.put("gateway", "time_s", self.gateway.now_s())
-            self.gateway.save()
+            self._save()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            self.step()
+            self.step(_HURRIED_STEP_S if self._hurried else STEP_S)
 
     def step(self, seconds: float = STEP_S) -> None:
         gateway = self.gateway
@@ -93,7 +98,7 @@ class Service:
             self._follow_site()
             self._take_inbox()
             gateway.tick()
-        if steady_s >= self._save_due_s and not gateway.save():
+        if steady_s >= self._save_due_s and not self._save():
             self._save_due_s = time.monotonic() + 1
         if self._link.connected:
             self._sender.pump(steady_s, gateway.now_s())
@@ -139,6 +144,15 @@ class Service:
             )
         return [text for text in found if text]
 
+    def _save(self) -> bool:
+        self._hurried = False
+        if not self.gateway.save():
+            return False
+        for acknowledge in self._unsaved:
+            acknowledge()
+        self._hurried, self._unsaved = len(self._unsaved) >= _HURRY_FROM_MESSAGES, []
+        return True
+
     def _connect(self) -> None:
         settings, gateway, name = self.settings, self.gateway, self.name
         self._link = self._open(None, name, [mqtt.down_filter(name)], self._on_down, self._on_up, mqtt.last_will(name))
@@ -151,28 +165,33 @@ class Service:
             self._home = HomeAssistant(gateway, home.prefix, link)
             gateway.on_saved = self._home.show
         for number, source in enumerate(settings.sources):
-            self._open(source.broker, f"{name}-source{number}", source.topics, partial(self._on_sensor, source))
+            # A session keeps its subscriptions, so other topics get another.
+            client = f"{name}-source{number}-{zlib.crc32(repr(sorted(source.topics)).encode()):08x}"
+            self._open(source.broker, client, source.topics, partial(self._on_sensor, source), lasting=True)
 
     def _open(
         self,
         login: Login | None,
         client: str,
         topics: Sequence[str],
-        on_message: Callable[[Any], object],
+        on_message: Callable[[mqtt.Received], object],
         on_connect: Callable[[], object] = lambda: None,
         will: tuple[str, bytes] | None = None,
+        lasting: bool = False,
     ) -> mqtt.Connection:
         broker = login.resolve() if login else self.settings.main_broker()
         handlers = partial(self._later, on_message), partial(self._later, on_connect)
-        self._links.append(mqtt.Connection(broker, client, topics, *handlers, will))
+        self._links.append(mqtt.Connection(broker, client, topics, *handlers, will, lasting=lasting))
         return self._links[-1]
 
-    def _later(self, action: Callable[..., Any], *args: object) -> None:
+    def _later(self, action: Callable[..., Any], *args: mqtt.Received) -> None:
         """Called on a broker's thread. Waiting for room holds the broker back, which is better than dropping."""
         try:
             self._work.put(partial(action, *args), timeout=5)
         except queue.Full:
             self.gateway.journal.counts["mqtt_overrun"] += 1
+            for lost in args:
+                lost.acknowledge()  # or the broker would wait for ever
 
     def _do_work(self) -> None:
         until_s = time.monotonic() + 4 * STEP_S
@@ -193,7 +212,7 @@ class Service:
             self._introduction_due_s = time.monotonic() + _INTRODUCE_EVERY_S
             self.gateway.journal.descriptions |= self.gateway.catalog.devices
 
-    def _on_down(self, received: Any) -> None:
+    def _on_down(self, received: mqtt.Received) -> None:
         self._take_down(received.topic, received.payload, local=False)
 
     def _take_down(self, text: str, payload: bytes, local: bool) -> None:
@@ -214,8 +233,10 @@ class Service:
         elif isinstance(message, mqtt.Command) and topic.id and (local or not self.gateway.overwhelmed):
             self.gateway.commands.obey(topic.id, message, local)
 
-    def _on_sensor(self, source: Source, received: Any) -> None:
+    def _on_sensor(self, source: Source, received: mqtt.Received) -> None:
         topic, home = received.topic, self.settings.home_assistant
+        if len(self._unsaved) < _MOST_WAITING:  # past that, the broker is not waiting for any
+            self._unsaved.append(received.acknowledge)
         # A filter such as "#" also matches what gateways publish, which would go round for ever.
         if topic.startswith(("motekin/", f"{home.prefix if home else 'homeassistant'}/")):
             return
@@ -225,8 +246,8 @@ class Service:
             self.gateway.journal.set_aside("third_party_malformed", f"{topic[:200]!r}: {error}", received.payload)
             return
         # A retained message comes again at each connection, and without a time of its own its age is unknown.
-        if report and (report.time_s or not received.retain):
-            self.gateway.take_report(report)
+        if report and (report.time_s or not received.retained):
+            self.gateway.take_report(report, received.waited)
 
     def _take_inbox(self) -> None:
         for seq, topic, payload in self.store.inbox(self._inbox_taken):

@@ -25,7 +25,7 @@ class States(Stage):
         if not data:
             self._drop(device)
             if not real:
-                catalog.retire(device)
+                catalog.remove(device)
             return True
         about, model_bytes = mqtt.unpack_state_model(data)
         model = classify.Model.from_bytes(model_bytes)

@@ -1,7 +1,7 @@
 """What gateway and cloud say to each other over MQTT, and the connection that both use. See docs/mqtt.md."""
 
 from motekin.mqtt._codec import MAX_MODEL_BYTES, MAX_PAYLOAD_BYTES, decode, encode, last_will
-from motekin.mqtt._connection import Broker, Connection
+from motekin.mqtt._connection import Broker, Connection, Received
 from motekin.mqtt._messages import (
     MAX_ITEMS,
     ChannelDescription,
@@ -77,6 +77,7 @@ __all__ = [
     "Model",
     "Reading",
     "Readings",
+    "Received",
     "Reply",
     "StartRound",
     "StateModel",

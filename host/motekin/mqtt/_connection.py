@@ -1,14 +1,16 @@
 """A connection to a broker that looks after itself."""
 
 import logging
+import math
 import socket
 import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from paho.mqtt import client as paho
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _FIRST_RETRY_S = 0.1
 _MAX_UNACKNOWLEDGED = 2000
+_RUSH_GAP_S, _LONGEST_RUSH_S = 3.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,37 @@ class Broker:
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
 
 
+class Received(NamedTuple):
+    topic: str
+    payload: bytes
+    retained: bool
+    waited: bool  # perhaps it did, at the broker, while this client was away
+    acknowledge: Callable[[], object]  # on a lasting connection, the broker keeps the message until this is called
+
+
 class _Client(paho.Client):
     """Serves one connection. Whatever ends its network thread, a lost link or a fault, sets `ended`."""
 
-    def __init__(self, client_id: str) -> None:
-        super().__init__(CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv311, reconnect_on_failure=False)
+    def __init__(self, client_id: str, lasting: bool) -> None:
+        super().__init__(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=not lasting,
+            protocol=paho.MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=lasting,
+        )
+        # A broker does not mark what it has kept, but sends it in one rush after resuming the session.
+        self.resumed_s = self.rushed_s = -math.inf
         self.ended = threading.Event()
+
+    def received(self, message: paho.MQTTMessage) -> Received:
+        now_s = time.monotonic()
+        waited = now_s - self.rushed_s < _RUSH_GAP_S and now_s - self.resumed_s < _LONGEST_RUSH_S
+        if waited:
+            self.rushed_s = now_s
+        acknowledge = partial(self.ack, message.mid, message.qos)
+        return Received(message.topic, bytes(message.payload), message.retain, waited and message.qos > 0, acknowledge)
 
     def loop_forever(self, *args: Any, **kwargs: Any) -> MQTTErrorCode:
         try:
@@ -90,19 +118,21 @@ class Connection:
         broker: Broker,
         client_id: str,
         subscriptions: Sequence[str] = (),
-        on_message: Callable[[paho.MQTTMessage], None] | None = None,
+        on_message: Callable[[Received], None] | None = None,
         on_connect: Callable[[], None] | None = None,
         will: tuple[str, bytes] | None = None,
         keepalive_s: int = 30,
         max_retry_s: float = 5.0,
+        lasting: bool = False,
     ) -> None:
+        """A `lasting` one has the broker keep its messages while it is away, and each until it is acknowledged."""
         self.broker = broker
         self.error: str | None = None  # why it is not connected, in words for the user
         self.connections = 0
         self.callback_errors = 0
         self._client_id, self._subscriptions, self._will = client_id, list(subscriptions), will
         self._on_message, self._on_connect = on_message, on_connect
-        self._keepalive_s, self._max_retry_s = keepalive_s, max_retry_s
+        self._keepalive_s, self._max_retry_s, self._lasting = keepalive_s, max_retry_s, lasting
         self._client: _Client | None = None
         self._ready, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._supervise, name=f"mqtt-{client_id}", daemon=True)
@@ -156,7 +186,7 @@ class Connection:
 
     def _serve(self) -> None:
         """A new client each time, since one whose thread died may hold half a packet."""
-        client = _Client(self._client_id)
+        client = _Client(self._client_id, self._lasting)
         client.max_inflight_messages = 100
         client.max_queued_messages = _MAX_UNACKNOWLEDGED
         if self.broker.username:
@@ -166,7 +196,7 @@ class Connection:
         if self._will:
             client.will_set(*self._will, qos=1, retain=True)
         client.on_connect, client.on_subscribe = self._accepted, self._subscribed
-        client.on_message = lambda _client, _data, message: self._call(self._on_message, message)
+        client.on_message = lambda _client, _data, message: self._call(self._deliver, client, message)
         client.connect(self.broker.host, self.broker.port, self._keepalive_s)
         link: Any = client.socket()
         with link:
@@ -181,7 +211,13 @@ class Connection:
         if self.error is None and not self._stopping.is_set():
             self._fail(f"the broker at {self.broker} closed the connection")
 
-    def _accepted(self, client: paho.Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+    def _deliver(self, client: _Client, message: paho.MQTTMessage) -> None:
+        if self._on_message:
+            self._on_message(client.received(message))
+
+    def _accepted(self, client: Any, _data: Any, flags: Any, reason: Any, _properties: Any) -> None:
+        if flags.session_present:
+            client.resumed_s = client.rushed_s = time.monotonic()
         if reason.is_failure:
             self._fail(f"the broker at {self.broker} refused the connection: {reason}")
         elif self._subscriptions:

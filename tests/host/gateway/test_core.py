@@ -243,6 +243,22 @@ def test_a_node_taken_out_of_the_site_file_raises_no_alarm(tmp_path):
     rig.start()
     rig.run(2 * HOUR_MS)
     assert (list(rig.gateway.catalog.devices), rig.events()) == (["n0"], [])
+    assert listed(rig) == {"n0"}
+
+
+def listed(rig):
+    """As the cloud would have it."""
+    described = sorted(rig.sent(mqtt.Descriptions, "devices"), key=lambda device: device.time_s)
+    return {name for name, removed in {each.device: each.removed for each in described}.items() if not removed}
+
+
+def test_the_cloud_is_told_that_a_renamed_node_s_old_name_has_gone(tmp_path):
+    rig = Rig(make_site(tmp_path, 3))
+    rig.run(20 * MINUTE_MS)
+    with edit_site(rig.site_path) as site:
+        site.nodes[0].name, site.nodes[1].name, site.nodes[2].name = "n1", "n0", "shed"
+    rig.gateway.nodes.load(site)
+    assert listed(rig) == {"n0", "n1", "shed"}
 
 
 def test_third_party_streams_are_bounded_and_a_silent_device_is_told_of_and_at_last_forgotten(tmp_path):

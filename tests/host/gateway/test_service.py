@@ -172,6 +172,36 @@ def test_third_party_messages_are_stored_once_and_bad_ones_stop_nothing(scene):
     assert service.gateway.catalog.devices["Cold store"].source == "third-party"
 
 
+def test_third_party_messages_outlast_a_failed_disk_and_a_stopped_gateway(scene, monkeypatch):
+    sensor, sources = scene.listen(confirms=True), [{"topics": ["shed/+"]}]
+    service = scene.start(sources=sources)
+    scene.connected()
+
+    def publish(minute):
+        sensor.link.publish("shed/lux", b"%d" % minute).wait_for_publish()
+        sensor.link.publish("shed/dated", json.dumps({"ts": EPOCH_S + 60 * minute, "t": minute}).encode())
+
+    def is_taken(minutes):
+        return scene.service.status().counters.get("third_party_messages") == 2 * minutes
+
+    for minute in range(3):
+        publish(minute)
+        scene.until(lambda: is_taken(minute + 1))  # noqa: B023
+        scene.run(MINUTE_MS)
+    monkeypatch.setattr(service.gateway, "save", lambda: False)
+    publish(3)
+    scene.until(lambda: is_taken(4))
+    service.close()
+    for minute in range(4, 60):
+        publish(minute)
+    scene.field.channel.run(HOUR_MS)
+    scene.start(sources=sources)
+    scene.until(lambda: is_taken(57) and not scene.service.store.messages)
+    stored = {(each.channel, each.time_s - EPOCH_S, each.value, each.approximate) for each in sensor.readings()}
+    assert {row for row in stored if row[0] == "t"} == {("t", 60 * at, at, False) for at in range(60)}
+    assert {row for row in stored if row[0] == "lux"} == {("lux", 60 * at, at, at >= 3) for at in range(60)}
+
+
 def test_home_assistant_on_its_own_broker_gets_classes_units_states_and_availability(scene, program, tmp_path_factory):
     other = servers.Mosquitto(program, tmp_path_factory.mktemp("home")).start()
     scene.callback(other.kill)
