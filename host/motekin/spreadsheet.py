@@ -1,6 +1,11 @@
 """Keeps users' text as text in a CSV file."""
 
+import re
+
+# Where the comma is the decimal mark, a spreadsheet starts a new cell at each semicolon, even between quotes.
+_FORMULA_START = re.compile(r"^(?=[\t\r\n])|(?:^|(?<=[;\t\r\n]))(?=[ \"\xa0\u3000]*[=+@＝＋－＠-])")
+
 
 def inert(text: str | None) -> str | None:
-    """With a leading ' if a spreadsheet would run it as a formula."""
-    return f"'{text}" if text and (text[0] in "\t\r\n" or text.lstrip().startswith(tuple("=+-@＝＋－＠"))) else text
+    """With a ' wherever a spreadsheet could start a formula."""
+    return text and _FORMULA_START.sub("'", text)

@@ -1,18 +1,15 @@
 """`motekin cloud`: the server, and the commands that work on its data folder."""
 
-import logging
 import os
-import signal
 import sys
-import threading
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote, urlsplit
 
 import typer
 
 from motekin.cli.options import Json
+from motekin.cli.running import until_stopped
 from motekin.cli.terminal import say, show, show_json, show_table
 from motekin.errors import InputError
 
@@ -59,18 +56,18 @@ def serve(
     as_child: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Serve the dashboard, the API and the broker, until Ctrl-C or SIGTERM."""
-    stopping = _until_stopped(with_parent=as_child)
     try:
-        folder = _folder(data, database, broker, broker_ca)
-        from motekin.cloud import server
+        with until_stopped(with_parent=as_child) as stopping:
+            folder = _folder(data, database, broker, broker_ca)
+            from motekin.cloud import server
 
-        listening = server.Listening(host, port, url, mqtt_host, mqtt_port, mqtt_certificate, mqtt_key)
-        with server.serve(folder, listening, 3600 * train_every):
-            if json:
-                show_json({"url": folder.config.url, "broker": folder.config.gateway_url})
-            else:
-                _welcome(folder, data)
-            stopping.wait()
+            listening = server.Listening(host, port, url, mqtt_host, mqtt_port, mqtt_certificate, mqtt_key)
+            with server.serve(folder, listening, 3600 * train_every):
+                if json:
+                    show_json({"url": folder.config.url, "broker": folder.config.gateway_url})
+                else:
+                    _welcome(folder, data)
+                stopping.wait()
     except InputError as error:
         if not as_child:
             raise
@@ -81,13 +78,13 @@ def serve(
 @cloud.command()
 def worker(data: Data = DATA, database: Database = None, broker: BrokerUrl = None, broker_ca: BrokerCa = None) -> None:
     """Run one more ingest worker beside the server. It needs an outside broker and PostgreSQL."""
-    stopping = _until_stopped()
-    folder = _folder(data, database, broker, broker_ca)
-    from motekin.cloud import server
+    with until_stopped() as stopping:
+        folder = _folder(data, database, broker, broker_ca)
+        from motekin.cloud import server
 
-    with server.work(folder):
-        say("Taking a share of the gateways' messages.")
-        stopping.wait()
+        with server.work(folder):
+            say("Taking a share of the gateways' messages.")
+            stopping.wait()
 
 
 @cloud.command()
@@ -143,6 +140,21 @@ def add_gateway(
 
 
 @cloud.command()
+def keep(
+    gateway: str,
+    days: Annotated[int, typer.Argument(min=0, max=36_500, help="Of each stream, before its newest; 0 for ever.")],
+    data: Data = DATA,
+) -> None:
+    """Have the server delete a gateway's older readings."""
+    _open(data, existing=True)
+    from motekin.cloud import retention
+
+    retention.keep(gateway, days)
+    limit = f"keeps {days:,} days of each stream. The server starts to delete older ones within 5 minutes"
+    say(f"{gateway} {limit if days else 'keeps its readings for ever'}.")
+
+
+@cloud.command()
 def revoke_gateway(name: str, data: Data = DATA) -> None:
     """Shut a gateway out of the embedded broker. Its devices and readings stay."""
     config = _open(data, existing=True).config
@@ -158,6 +170,7 @@ def revoke_gateway(name: str, data: Data = DATA) -> None:
 def token(
     data: Data = DATA,
     name: Annotated[str, typer.Option(help="A note of what it is for.")] = "",
+    read_only: Annotated[bool, typer.Option("--read-only", help="It can change nothing: for a scraper.")] = False,
     user: User = None,
     database: Database = None,
     json: Json = False,
@@ -166,7 +179,7 @@ def token(
     _open(data, database)
     from motekin.cloud import access
 
-    id, secret = access.make_token(user, name)
+    id, secret = access.make_token(user, name, read_only)
     show_json({"token": secret, "id": id}) if json else show(secret)
 
 
@@ -177,9 +190,9 @@ def tokens(data: Data = DATA, json: Json = False) -> None:
     from motekin.cloud.models import Secret
     from motekin.times import iso
 
-    columns = ("id", "name", "user", "created")
+    columns = ("id", "name", "user", "read_only", "created")
     found = Secret.objects.filter(purpose="token").order_by("pk")
-    rows = [(each.pk, each.name, each.user.username, iso(int(each.wall_created_s))) for each in found]
+    rows = [(each.pk, each.name, each.user.username, each.read_only, iso(int(each.wall_created_s))) for each in found]
     show_json({"tokens": [dict(zip(columns, row, strict=True)) for row in rows]}) if json else show_table(columns, rows)
 
 
@@ -287,20 +300,3 @@ def _welcome(folder: "Folder", data: Path) -> None:
     # A log is no place for a link that signs its reader in.
     how = access.make_link(folder.config.url) if sys.stderr.isatty() else f"motekin cloud link --data {data}"
     say(f"Sign in:    {how}")
-
-
-def _until_stopped(with_parent: bool = False) -> threading.Event:
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ", level=logging.WARNING)
-    for chatty in ("amqtt", "transitions", "asyncio", "django.request", "waitress.queue"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
-    stopping = threading.Event()
-
-    def stop(*_: Any) -> None:
-        stopping.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    if with_parent:  # it holds the other end of our standard input, which closes however it ends
-        threading.Thread(target=lambda: stop(os.read(0, 1)), daemon=True).start()
-    return stopping

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from motekin.cli import terminal
-from motekin.cli.gateway import until_stopped
 from motekin.cli.options import Json
+from motekin.cli.running import until_stopped
 
 if TYPE_CHECKING:
     from motekin.demo.run import Ready

@@ -1,7 +1,6 @@
 """`motekin gateway` and its commands."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,12 +8,11 @@ import typer
 
 from motekin.cli import terminal
 from motekin.cli.options import Json
+from motekin.cli.running import until_stopped
 from motekin.errors import InputError
 from motekin.times import iso, iso_second, parse_s
 
 if TYPE_CHECKING:
-    from threading import Event
-
     from motekin.gateway.settings import Settings
 
 DEFAULT_CONFIG = Path("gateway.toml")
@@ -219,29 +217,6 @@ def unit(
     terminal.show(systemd_unit(command, user, settings.data.absolute()))
     if not settings.data.is_dir():
         terminal.say(f"Before starting it, make the folder {settings.data.absolute()}, owned by {user}.")
-
-
-@contextmanager
-def until_stopped() -> Iterator["Event"]:
-    """Sends the log to standard error, and gives an event that Ctrl-C and SIGTERM set."""
-    import logging
-    import signal
-    import threading
-
-    logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    logging.getLogger().handlers[0].addFilter(_plain_record)
-    stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _plain_record(record: Any) -> bool:
-    record.msg, record.args = terminal.plain(record.getMessage()), None
-    return True
 
 
 def _serve(settings: "Settings") -> None:

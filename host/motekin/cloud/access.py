@@ -45,9 +45,10 @@ def remove_user(name: str) -> None:
     _find_user(name).delete()
 
 
-def make_token(user: str | None, name: str = "") -> tuple[int, str]:
+def make_token(user: str | None, name: str = "", read_only: bool = False) -> tuple[int, str]:
     token = f"mk_{new_secret()}"
-    return Secret.objects.create(hash=digest(token), purpose="token", name=name, user=_find_user(user)).pk, token
+    fields = {"name": name, "read_only": read_only, "user": _find_user(user)}
+    return Secret.objects.create(hash=digest(token), purpose="token", **fields).pk, token
 
 
 def revoke_token(id: int) -> None:
@@ -55,9 +56,8 @@ def revoke_token(id: int) -> None:
         raise InputError(f"there is no token {id}; `motekin cloud tokens` lists them")
 
 
-def token_user(token: str) -> Any:
-    secret = Secret.objects.select_related("user").filter(hash=digest(token), purpose="token").first()
-    return secret and secret.user
+def find_token(token: str) -> Secret | None:
+    return Secret.objects.select_related("user").filter(hash=digest(token), purpose="token").first()
 
 
 def make_link(base_url: str, user: str | None = None) -> str:

@@ -39,6 +39,9 @@ class RunningCloud:
         made = self._ask("add-gateway", "--replace", "--", name)
         return GatewayCredentials(made["name"], made["password"], made["url"])
 
+    def keep(self, gateway: str, days: int) -> None:
+        self._run("keep", "--", gateway, str(days))
+
     def sign_in_link(self) -> str:
         return self._ask("link")["link"]
 
@@ -60,11 +63,14 @@ class RunningCloud:
         self.stop()
 
     def _ask(self, command: str, *args: str) -> dict[str, Any]:
-        line = [*_COMMAND, command, "--json", f"--data={self.data}", *args]
+        return json.loads(self._run(command, "--json", *args))
+
+    def _run(self, command: str, *args: str) -> str:
+        line = [*_COMMAND, command, f"--data={self.data}", *args]
         done = subprocess.run(line, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         if done.returncode:
             raise (InputError if done.returncode == 2 else RuntimeError)(done.stderr.strip().removeprefix("motekin: "))
-        return json.loads(done.stdout)
+        return done.stdout
 
 
 def start(data: Path | str, port: int = 0, mqtt_port: int = 0, options: Sequence[str] = ()) -> RunningCloud:

@@ -1,12 +1,13 @@
 """The Thing Descriptions in the directory: devices' own, which follow their labels, and those that users register."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from motekin import descriptions
 from motekin.cloud import series
-from motekin.cloud.models import Device, Thing
+from motekin.cloud.models import Device, Stream, Thing
 from motekin.cloud.presence import Presence
 from motekin.times import iso
 
@@ -19,17 +20,30 @@ Json = dict[str, Any]
 
 def things() -> Any:
     """With all that `documents` needs."""
-    return Thing.objects.prefetch_related("device__gateway", "device__streams").order_by("id")
+    return Thing.objects.select_related("device").prefetch_related("device__gateway").order_by("id")
 
 
 def documents(found: Sequence[Thing], base_url: str) -> list[Json]:
-    latest = series.latest([stream.pk for thing in found if thing.device for stream in thing.device.streams.all()])
+    own = device_documents(found, base_url)
     return [
-        merge(device_document(thing.pk, thing.device, base_url, latest), json.loads(thing.document))
-        if thing.device
-        else json.loads(thing.document)
+        merge(own[thing.pk], json.loads(thing.document)) if thing.device else json.loads(thing.document)
         for thing in found
     ]
+
+
+def device_documents(found: Sequence[Thing], base_url: str) -> dict[str, Json]:
+    """What the devices among these say of themselves, before any edit."""
+    # Plain rows: prefetched models refer to each other, and collecting a page of them doubled its time.
+    rows = Stream.objects.filter(device__in=[thing.device.pk for thing in found if thing.device]).order_by("pk")
+    streams: dict[int, dict[str, Any]] = defaultdict(dict)
+    for row in rows.values_list("pk", "device", "name", "quantity", "unit", "status", "confidence", named=True):
+        streams[row.device][row.name] = row
+    latest = series.latest([row.pk for own in streams.values() for row in own.values()])
+    return {
+        thing.pk: _device_document(thing.pk, thing.device, streams[thing.device.pk], base_url, latest)
+        for thing in found
+        if thing.device
+    }
 
 
 def enriched(found: Sequence[Thing], base_url: str) -> Iterator[Json]:
@@ -45,8 +59,9 @@ def enriched(found: Sequence[Thing], base_url: str) -> Iterator[Json]:
         }
 
 
-def device_document(id: str, device: Device, base_url: str, latest: dict[int, series.Row]) -> Json:
-    streams = {stream.name: stream for stream in sorted(device.streams.all(), key=lambda stream: stream.pk)}
+def _device_document(
+    id: str, device: Device, streams: dict[str, Any], base_url: str, latest: dict[int, series.Row]
+) -> Json:
     channels = [descriptions.Channel(s.name, s.quantity, s.unit, s.status, s.confidence) for s in streams.values()]
     document = descriptions.thing_description(
         descriptions.Device(device.name, channels),

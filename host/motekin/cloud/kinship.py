@@ -44,7 +44,7 @@ def draw_layouts() -> Iterator[None]:
     for gateway, changes in Layout.objects.exclude(drawn=F("changes")).values_list("gateway", "changes"):
         from motekin.describe.embedding import embed  # slow to import, and the server should start at once
 
-        streams = Stream.objects.filter(device__gateway=gateway).only("sketch", "weights").order_by("pk")
+        streams = Stream.listed.filter(device__gateway=gateway).only("sketch", "weights").order_by("pk")
         streams = [stream for stream in streams if usable(stream.sketch)]
         if len(streams) > MAX_POINTS:
             streams = random.Random(0).sample(streams, MAX_POINTS)

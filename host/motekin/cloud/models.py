@@ -24,6 +24,7 @@ class Gateway(models.Model):
     version = models.TextField(default="")
     counters = models.JSONField(default=dict)
     model_versions = models.JSONField(default=dict)
+    keep_days = models.IntegerField(default=0)  # of each stream's readings; 0 for ever
 
     @property
     def online(self) -> bool:
@@ -73,6 +74,11 @@ class Device(models.Model):
         self.save(update_fields=("place", "place_edited", "wall_changed_s"))
 
 
+class _OfListedDevices(models.Manager):
+    def get_queryset(self) -> models.QuerySet:
+        return super().get_queryset().filter(device__removed=False)
+
+
 class Stream(models.Model):
     """One channel of one device, as the gateway last described it."""
 
@@ -89,6 +95,9 @@ class Stream(models.Model):
     doubt = models.TextField(null=True)
     sketch = models.BinaryField(null=True)
     weights = models.JSONField(default=dict)
+
+    objects = models.Manager()
+    listed = _OfListedDevices()
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("device", "name"), name="one_stream_a_name"),)
@@ -256,5 +265,6 @@ class Secret(models.Model):
     hash = models.CharField(max_length=64, unique=True)
     purpose = models.CharField(max_length=8)
     name = models.TextField(default="")
+    read_only = models.BooleanField(default=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     wall_created_s = models.FloatField(default=time.time)

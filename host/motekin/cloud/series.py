@@ -6,7 +6,7 @@ recomputed and never added to, so duplicates cannot reach them, and an answer is
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from motekin import mqtt
 from motekin.cloud import db
 
 HOUR_MS = 3_600_000
+_DAY_MS = 24 * HOUR_MS
 END_MS = 2**43  # after any reading
 TABLES = ("cloud_reading", "cloud_rollup", "cloud_watermark")
 
@@ -180,6 +181,26 @@ def _roll_up_stream(stream: int, goal_ms: int) -> bool:
     return until_ms == goal_ms
 
 
+def forget_a_day(stream: int, kept_days: int) -> bool:
+    """Deletes the oldest UTC day, unless it is the newest or among the `kept_days` with readings before that."""
+    day = f"(SELECT {{}}(time_ms) FROM cloud_reading WHERE stream_id = %(stream)s {{}}) / {_DAY_MS} * {_DAY_MS}"
+    asked = {"stream": stream, "days": kept_days}
+    [(oldest_ms, newest_ms)] = db.query(f"SELECT {day.format('MIN', '')}, {day.format('MAX', '')}", asked)
+    if oldest_ms is None or newest_ms - oldest_ms <= kept_days * _DAY_MS:
+        return False
+    [(kept_ms,)] = db.query(
+        f"WITH RECURSIVE kept (day_ms, count) AS (SELECT {day.format('MAX', '')}, 0 UNION ALL "
+        f"SELECT {day.format('MAX', 'AND time_ms < day_ms')}, count + 1 FROM kept "
+        "WHERE count < %(days)s AND day_ms IS NOT NULL) SELECT MIN(day_ms) FROM kept",
+        asked,
+    )
+    if oldest_ms < kept_ms:
+        with db.writing(_LOCK):
+            for table, column in (("cloud_reading", "time_ms"), ("cloud_rollup", "hour_ms")):
+                db.execute(f"DELETE FROM {table} WHERE stream_id = %s AND {column} < %s", [stream, oldest_ms + _DAY_MS])
+    return oldest_ms < kept_ms
+
+
 def aggregate(stream: int, start_ms: int, end_ms: int, every_ms: int) -> list[Bucket]:
     """Unflagged numbers from `start_ms` to before `end_ms`, in buckets counted from 1970. Empty ones are left out."""
     # Whole hours from `first` to `last` may come from roll-ups. It is one statement, so it sees one watermark.
@@ -221,7 +242,7 @@ def read(
         f"ORDER BY time_ms {order}, span_ms {order} LIMIT %s",
         [stream, start_ms, end_ms, start_ms, start_span_ms, limit],
     )
-    return list(map(Row._make, reversed(rows) if newest else rows))
+    return list(map(tuple.__new__, repeat(Row), reversed(rows) if newest else rows))
 
 
 def read_all(stream: int, start_ms: int = 0, end_ms: int = END_MS) -> Iterator[list[Row]]:

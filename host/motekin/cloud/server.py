@@ -27,6 +27,7 @@ INGEST = "motekin.ingest"  # the key of this process's `Ingest` in a request's e
 
 _WEB_THREADS = 8
 _ROLL_UP_S = 15
+_PRUNE_S = 300
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) ->
         public_url = _check_url(listening.public_url)
         web = stack.enter_context(_listen(listening.host, listening.port, "--port"))
         settings.configure(folder, public_url, any_host=web.getsockname()[0] not in ("127.0.0.1", "::1"))
-        from motekin.cloud import commands, jobs, kinship, series, training
+        from motekin.cloud import commands, jobs, kinship, retention, series, training
 
         if not _is_loopback(web) and not (public_url or "").startswith("https"):
             log.warning("Pages and tokens cross the network unencrypted. Put an HTTPS proxy in front, and give --url.")
@@ -69,6 +70,7 @@ def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) ->
         ingest = stack.enter_context(_ingest(folder, broker))
         stack.enter_context(jobs.repeating("commands", 0.25, lambda: commands.send_due(ingest.link.publish)))
         stack.enter_context(jobs.repeating("roll-ups", _ROLL_UP_S, series.roll_up))
+        stack.enter_context(jobs.repeating("retention", _PRUNE_S, retention.prune))
         stack.enter_context(jobs.repeating("layouts", 1, kinship.draw_layouts))
         stack.enter_context(_web_server(web, ingest, public_url))
         folder.config.url = public_url or f"http://{_address(web)}/"

@@ -68,8 +68,8 @@ def remove(sensor: VirtualSensor, author: str) -> None:
 
 def stream(sensor: VirtualSensor) -> Stream | None:
     """Where it reports, once its gateway runs it."""
-    own = {"device__gateway": sensor.device.gateway_id, "device__source": "virtual", "device__removed": False}
-    return Stream.objects.filter(device__name=sensor.reports_as, name=mqtt.STATE_CHANNEL, **own).first()
+    own = {"device__gateway": sensor.device.gateway_id, "device__source": "virtual"}
+    return Stream.listed.filter(device__name=sensor.reports_as, name=mqtt.STATE_CHANNEL, **own).first()
 
 
 def _check_name(what: str, name: str) -> None:

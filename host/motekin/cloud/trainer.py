@@ -55,7 +55,7 @@ def _train_anomalies(gateway: Gateway) -> Result:
     """Kin are always of one kind, so kinds are trained one after another, and a large one in parts."""
     if not db.is_postgres():
         db.execute("PRAGMA mmap_size = 0")  # each page is read once
-    streams = Stream.objects.filter(device__gateway=gateway).exclude(device__source="virtual")
+    streams = Stream.listed.filter(device__gateway=gateway).exclude(device__source="virtual")
     rows = streams.order_by("device__place", "pk").values_list("pk", "device__name", "name", "quantity", "unit")
     listed = [(stream_kind(*label) or "", id, (device, channel)) for id, device, channel, *label in rows]
     known: dict[anomaly.Key, Any] = {}

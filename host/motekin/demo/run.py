@@ -1,11 +1,8 @@
 """Starts the cloud with its broker, and runs the greenhouse's gateway against it."""
 
 import math
-import sqlite3
 import threading
-import time
 from collections.abc import Callable
-from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +16,7 @@ from motekin.gateway.settings import Login, Settings
 GATEWAY = "demo-greenhouse"
 
 _DAY_S = 86400
-_KEPT_S = {("cloud_reading", "time_ms"): 7 * _DAY_S, ("cloud_rollup", "hour_ms"): 60 * _DAY_S}
+_KEPT_DAYS = 7  # accelerated time would otherwise fill a disk
 # The simulation waits while more readings than this are unconfirmed, so a slow cloud cannot fill the gateway's disk.
 _MOST_BACKLOG = 100_000
 
@@ -66,10 +63,8 @@ class Demo:
         if not stop.is_set():
             on_ready(self._ready())
             self.greenhouse.stage_events()
-        while not stop.is_set():
-            forget_old_readings(self._data, self.service.gateway.now_s())
-            until_s = time.monotonic() + 60
-            self._run_while(lambda: time.monotonic() < until_s, self._speed, stop)  # noqa: B023
+            self.cloud.keep(GATEWAY, _KEPT_DAYS)
+        self._run_while(lambda: True, self._speed, stop)
 
     def _run_while(self, going: Callable[[], bool], speed: float, stop: threading.Event) -> None:
         while going() and not stop.is_set():
@@ -93,21 +88,6 @@ class Demo:
         named = [bool(channel.quantity) for device in devices for channel in device.channels]
         link = self.cloud.sign_in_link()
         return Ready(link, self.cloud.url, str(self._data), len(devices), sum(named), named.count(False))
-
-
-def forget_old_readings(data: Path, now_s: float) -> None:
-    """The cloud keeps every reading, which in accelerated time would fill a disk. This touches only the demo's."""
-    streams = (
-        "SELECT s.id FROM cloud_stream s JOIN cloud_device d ON d.id = s.device_id "
-        "JOIN cloud_gateway g ON g.id = d.gateway_id WHERE g.name = ?"
-    )
-    path = data / "cloud.sqlite3"
-    if not path.exists():
-        return
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path, timeout=5)) as db, db:
-        for (table, column), kept_s in _KEPT_S.items():
-            query = f"DELETE FROM {table} WHERE stream_id IN ({streams}) AND {column} < ?"
-            db.execute(query, (GATEWAY, int(now_s - kept_s) // 3600 * 3_600_000))
 
 
 def _start_cloud(data: Path, port: int | None) -> cloud.RunningCloud:

@@ -1,10 +1,13 @@
 """`motekin cloud ...`, as an operator uses it."""
 
 import json
+import re
 import signal
+import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -12,6 +15,7 @@ import servers
 from motekin import cloud, mqtt
 from motekin.errors import InputError
 from motekin.mqtt import Reading, Readings
+from motekin.times import parse_s
 from sites import T0, Gateway, Site, run
 
 EVERYTHING = ("api/devices", "api/streams", "api/alerts", "api/commands", "api/label-history", "api/streams/1/readings")
@@ -70,9 +74,55 @@ def test_a_revoked_token_stops_working(small_site):
     assert small_site.request("GET", "api/devices", headers=headers).status == 401
 
 
+def test_a_read_only_token_reads_and_can_change_nothing(small_site):
+    headers = {"Authorization": f"Bearer {run('token', '--read-only', '--data', small_site.data).stdout.strip()}"}
+    calls = [
+        (method.upper(), re.sub("{.*?}", "1", path[1:]))
+        for path, methods in small_site.get("api/openapi.json")["paths"].items()
+        for method in methods
+        if method != "get"
+    ]
+    assert len(calls) > 15
+    assert {small_site.request(*call, {}, headers).status for call in calls} == {403}
+    assert small_site.request("GET", "metrics", headers=headers).status == 200
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_only_a_gateway_with_a_limit_loses_old_days_whatever_its_clock(tmp_path, kind, request):
+    options = ["--database", request.getfixturevalue("database_server").new_database()] if kind != "sqlite" else []
+    days = [0, 1, 2, 5, 6, 40, 9000]  # with outages, and a reading from a clock that was set far ahead
+
+    def days_of(site, stream, what):
+        return [(parse_s(each["time"]) - T0) // 86400 for each in site.all(f"api/streams/{stream}/{what}")]
+
+    with Site(tmp_path, options) as site:
+        for name in ("north", "south"):
+            with site.gateway(name) as gateway:
+                gateway.send(Readings([Reading("d", "a", T0 + 86400 * day + 7000, 1.0) for day in days]))
+        site.cloud.keep("north", 3)
+    with Site(tmp_path, token=site.token) as site:
+        servers.wait_until(lambda: len(days_of(site, 1, "readings")) <= 4)
+        assert days_of(site, 1, "readings") == days_of(site, 1, "aggregates?every=1d") == [5, 6, 40, 9000]
+        assert days_of(site, 2, "readings") == days
+
+
+def test_a_database_from_before_the_limits_opens_whole(tmp_path):
+    with Site(tmp_path) as site, site.gateway("north") as gateway:
+        gateway.send(Readings([Reading("d", "a", T0, 1.5)]))
+    with closing(sqlite3.connect(tmp_path / "cloud.sqlite3")) as db:
+        db.executescript(
+            "ALTER TABLE cloud_gateway DROP keep_days; ALTER TABLE cloud_secret DROP read_only;"
+            "DELETE FROM django_migrations WHERE app = 'cloud' AND name >= '0004'"
+        )
+    with Site(tmp_path, token=site.token) as site:
+        assert (site.get("api/streams/1/value"), site.get("api/gateways/north")["keep_days"]) == (1.5, 0)
+        assert site.request("POST", "api/gateways/north/rounds").status == 202
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [
+        (["keep", "nowhere", "7"], "no gateway"),
         (["add-gateway", "a/#"], "gateway name"),
         (["user", "ann"], "too short"),
         (["worker"], "PostgreSQL"),

@@ -167,3 +167,14 @@ def test_every_page_fits_a_phone_and_shows_names_as_text(browser, site, gateway)
             expect(page.locator(".plot:not(:has(.scatterlayer .trace))")).to_have_count(0)
             assert page.locator("#injected").count() == 0
             assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_a_removed_device_leaves_the_lists_but_can_still_be_found(greenhouse, page):
+    site, gateway = greenhouse
+    for removed in (False, True):
+        gateway.describe("attic-probe", {"name": "a"}, time_s=T0 + removed, removed=removed)
+        for address in ("", "review"):
+            page.goto(site.url + address)
+            assert ("attic-probe" in page.content()) != removed
+    page.goto(site.url + "?q=attic")
+    expect(page.locator("#device-cards")).to_contain_text("removed")

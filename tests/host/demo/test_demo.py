@@ -1,19 +1,18 @@
 import json
 import os
 import signal
-import sqlite3
 import subprocess
 import sys
 import threading
 import urllib.request
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from http.cookiejar import CookieJar
 from urllib.parse import urlsplit
 
 import pytest
 
-from motekin.demo.run import Demo, forget_old_readings
+from motekin.demo.run import Demo
 from motekin.demo.world import SOIL, World
 from servers import listens, wait_until
 
@@ -106,15 +105,11 @@ def test_the_demo_describes_thirty_nodes_takes_a_label_and_goes_on_from_its_fold
         latest = api("api/streams/1")["latest"]["time"]
         wait_until(lambda: api("api/streams/1")["latest"]["time"] > latest)
         assert api("api/streams?status=unknown")["results"] == api("api/alerts?kind=silent")["results"] == []
+        assert wait_until(lambda: api("api/gateways/demo-greenhouse")["keep_days"]) == 7
         handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
         assert urllib.request.build_opener(*handlers).open(link).status == 200
     with command(tmp_path, signal.SIGTERM):
         pass
-
-    with closing(sqlite3.connect(tmp_path / "cloud.sqlite3")) as db:
-        first_ms = db.execute("SELECT min(time_ms) FROM cloud_reading").fetchone()[0] // 3_600_000 * 3_600_000
-        forget_old_readings(tmp_path, first_ms / 1000 + 7 * 86400 + 7200)
-        assert db.execute("SELECT min(time_ms) FROM cloud_reading").fetchone()[0] == first_ms + 7_200_000
 
 
 def test_a_disturbance_changes_only_what_it_touches():

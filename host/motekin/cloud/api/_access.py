@@ -4,7 +4,7 @@ from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from pydantic_core import from_json
-from rest_framework import authentication, exceptions, negotiation, pagination, parsers
+from rest_framework import authentication, exceptions, negotiation, pagination, parsers, permissions
 
 from motekin.cloud import access
 
@@ -16,9 +16,12 @@ class BearerToken(authentication.BaseAuthentication):
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if user := access.token_user(token.strip()):
-            return user, None
-        raise exceptions.AuthenticationFailed("Unknown token. Make one with `motekin cloud token`.")
+        found = access.find_token(token.strip())
+        if found is None:
+            raise exceptions.AuthenticationFailed("Unknown token. Make one with `motekin cloud token`.")
+        if found.read_only and request.method not in permissions.SAFE_METHODS:
+            raise exceptions.PermissionDenied("This token is read-only.")
+        return found.user, None
 
     def authenticate_header(self, request: Any) -> str:
         return 'Bearer realm="motekin"'

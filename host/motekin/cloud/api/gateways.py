@@ -23,7 +23,7 @@ class GatewaySerializer(serializers.ModelSerializer):
         model = Gateway
         fields = (
             *("name", "online", "last_status", "clock", "backlog", "backlog_age_s"),
-            *("version", "counters", "model_versions"),
+            *("version", "counters", "model_versions", "keep_days"),
         )
 
 

@@ -58,9 +58,9 @@ def _metrics(ingest: Any) -> Iterator[Metric]:
     yield "ingest_overflowed_messages_total", "Left unconfirmed because its queue was full.", ingest.overflowed
     yield "ingest_failed_messages_total", "Left unconfirmed because it could not store them.", ingest.failed
     yield "broker_connected", "Whether this process is subscribed at the broker.", ingest.link.connected
-    yield "devices", "Devices.", Device.objects.count()
+    yield "devices", "Devices.", Device.objects.filter(removed=False).count()
     statuses = {"given": 0, "inferred": 0, "unknown": 0} | dict(
-        Stream.objects.values_list("status").annotate(Count("pk"))
+        Stream.listed.values_list("status").annotate(Count("pk"))
     )
     yield "streams", "Streams, by how they were named.", {f'status="{name}"': n for name, n in statuses.items()}
     yield "streams_awaiting_rollup", "Streams whose aggregates are slower for now.", len(series.awaiting_roll_up())

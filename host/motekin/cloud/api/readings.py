@@ -154,13 +154,23 @@ def _csv(streams: QuerySet, start_ms: int, end_ms: int) -> Iterator[str]:
     yield _CSV_HEADER
     for id, *names in streams.values_list("pk", "device__name", "name", "device__gateway__name", "quantity", "unit"):
         device, channel, *about = map(inert, names)
+        # Nearly every row is a bare number, and differs from the last only in two cells that need no quotes.
+        before, after = _line("", device, channel, "")[:-2], _line("", *about, *[None] * 6)
         for rows in series.read_all(id, start_ms, end_ms):
-            text = io.StringIO()
-            write = csv.writer(text).writerow
-            for time_ms, span_ms, number, state, anomaly, approximate, *spread in rows:
-                flags = inert(anomaly), "true" if approximate else "", span_ms / 1000 or ""
-                write((iso(time_ms / 1000), device, channel, inert(state) or number, *about, *flags, *spread))
+            write = csv.writer(text := io.StringIO()).writerow
+            for time_ms, span_ms, number, state, anomaly, approximate, samples, least, most in rows:
+                if span_ms or anomaly or approximate or samples or number is None:
+                    flags = inert(anomaly), "true" if approximate else "", span_ms / 1000 or ""
+                    cells = device, channel, inert(state) or number, *about, *flags, samples, least, most
+                    write((iso(time_ms / 1000), *cells))
+                else:
+                    text.write(f"{iso(time_ms / 1000)}{before}{number}{after}")
             yield text.getvalue()
+
+
+def _line(*cells: object) -> str:
+    csv.writer(text := io.StringIO()).writerow(cells)
+    return text.getvalue()
 
 
 def _ms(moment: datetime | None, default: int) -> int:

@@ -20,7 +20,7 @@ from rest_framework.generics import get_object_or_404
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from motekin.cloud import db, directory, series
+from motekin.cloud import db, directory
 from motekin.cloud.api._access import MAX_JSON_BYTES, BoundedJson, TooLarge
 from motekin.cloud.api._base import checked
 from motekin.cloud.models import Thing
@@ -71,8 +71,7 @@ class _DirectoryView(APIView):
         if faults:
             raise exceptions.ValidationError(faults)
         if thing.device:
-            latest = series.latest([stream.pk for stream in thing.device.streams.all()])
-            own = directory.device_document(thing.pk, thing.device, _base_url(self.request), latest)
+            own = directory.device_documents([thing], _base_url(self.request))[thing.pk]
             document = directory.difference(own, document)
         try:
             thing.document = json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":"))

@@ -21,7 +21,7 @@ _CLUSTERS_A_PAGE = 20
 def clusters(request: HttpRequest) -> HttpResponse:
     gateways = list(Gateway.objects.filter(layout__isnull=False).order_by("name"))
     gateway = next((each for each in gateways if each.name == request.GET.get("gateway")), next(iter(gateways), None))
-    streams = Stream.objects.filter(device__gateway=gateway)
+    streams = Stream.listed.filter(device__gateway=gateway)
     members = defaultdict(list)
     for kind in (
         streams.values("cluster", "quantity").annotate(size=Count("pk"), device=Min("device")).order_by("-size")

@@ -32,8 +32,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     for device, kind in AlertPart.objects.filter(alert__end_s=None).values_list("stream__device", "alert__kind"):
         alerts[device].append(kind)
     silent = {device for device, kinds in alerts.items() if "silent" in kinds}
-    listed = Stream.objects.filter(device__removed=False)
-    streams = list(listed.values_list("pk", "device", "device__gateway", "quantity", "unit", "status"))
+    streams = list(Stream.listed.values_list("pk", "device", "device__gateway", "quantity", "unit", "status"))
     latest = series.latest()
     page = page_of(request, _chosen_devices(request), _DEVICES_A_PAGE)
     rounds = set(Command.objects.filter(kind="round", state="waiting").values_list("gateway", flat=True))
@@ -57,12 +56,13 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def _chosen_devices(request: HttpRequest) -> Any:
-    devices = Device.objects.filter(removed=False).order_by("sort_key", "pk")
+    """A filter also finds removed devices, last, since their readings are still there."""
+    devices = Device.objects.order_by("removed", "sort_key", "pk")
     if text := request.GET.get("q", "").strip()[:200]:
         measuring = Stream.objects.filter(quantity__icontains=text).values("device")
         named = Q(name__icontains=text) | Q(place__icontains=text) | Q(gateway__name__iexact=text)
-        devices = devices.filter(named | Q(pk__in=measuring))
-    return devices
+        return devices.filter(named | Q(pk__in=measuring))
+    return devices.filter(removed=False)
 
 
 def _by_quantity(streams: list[tuple], latest: dict[int, series.Row], gateways: dict[int, Gateway]) -> list[dict]:

@@ -38,7 +38,7 @@ def review(request: HttpRequest) -> HttpResponse:
 
 def _items() -> list[tuple[int, int]]:
     """A stream and the size of its group, the most useful first. One label names a group, so it is listed once."""
-    unknown = Stream.objects.filter(_UNKNOWN)
+    unknown = Stream.listed.filter(_UNKNOWN)
     groups = (
         unknown.exclude(cluster=None).values("device__gateway", "cluster").annotate(first=Min("pk"), size=Count("pk"))
     )
@@ -47,10 +47,10 @@ def _items() -> list[tuple[int, int]]:
         return [(id, 1) for id in streams.order_by(*order, "pk").values_list("pk", flat=True)]
 
     return [
-        *singly(Stream.objects.filter(_DOUBTED)),
+        *singly(Stream.listed.filter(_DOUBTED)),
         *groups.order_by("-size", "first").values_list("first", "size"),
         *singly(unknown.filter(cluster=None, sketch__isnull=False)),
-        *singly(Stream.objects.filter(_UNSURE), "confidence"),
+        *singly(Stream.listed.filter(_UNSURE), "confidence"),
         *singly(unknown.filter(cluster=None, sketch=None)),
     ]
 
@@ -63,6 +63,7 @@ def _card(id: int, size: int) -> dict[str, Any]:
     asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream=stream)
     if size > 1:
         group = streams.filter(_UNKNOWN, device__gateway=stream.device.gateway_id, cluster=stream.cluster)
+        group = group.filter(device__removed=False)
         others = list(group.order_by("pk")[:_SAMPLE]) or [stream]
         stream = kinship.typical(others)
         asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream__in=others)
@@ -78,7 +79,7 @@ def _card(id: int, size: int) -> dict[str, Any]:
 
 def _kin_named(command: Command) -> int:
     quantity = command.content["quantity"]
-    return Stream.objects.filter(device__gateway=command.gateway_id, status="inferred", quantity=quantity).count()
+    return Stream.listed.filter(device__gateway=command.gateway_id, status="inferred", quantity=quantity).count()
 
 
 urlpatterns = [path("review", review, name="review")]
