@@ -26,15 +26,17 @@ def measure(kind: str, a: np.ndarray, b_columns: np.ndarray) -> np.ndarray:
 
     No matrix product is used, so a row gives the same bits alone as in a batch.
     """
-    total = np.zeros((len(a), b_columns.shape[1]), np.float32)
-    part = np.empty_like(total)
-    for ours, theirs in zip(a.T[:, :, None], b_columns, strict=True):
+    total = (np.empty if len(b_columns) else np.zeros)((len(a), b_columns.shape[1]), np.float32)
+    spare = np.empty_like(total)
+    for at, (ours, theirs) in enumerate(zip(a.T[:, :, None], b_columns, strict=True)):
+        part = spare if at else total
         if kind == "polynomial":
             np.multiply(ours, theirs, out=part)
         else:
             np.subtract(ours, theirs, out=part)
             (np.abs if kind == "laplacian" else np.square)(part, out=part)
-        total += part
+        if at:
+            total += part
     return total
 
 

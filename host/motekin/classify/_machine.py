@@ -68,8 +68,9 @@ class Machine:
         return result
 
     def decisions(self, scaled: np.ndarray) -> np.ndarray:
-        similar = gram(self.kernels, self.weights, self.sensors, scaled, self.landmarks)
-        sums = [similar.take(own, axis=1) @ beta for own, beta in zip(self.support, self.coefficients, strict=True)]
+        # A row for each landmark, since gathering rows is several times quicker than gathering columns.
+        similar = np.ascontiguousarray(gram(self.kernels, self.weights, self.sensors, scaled, self.landmarks).T)
+        sums = [beta @ similar.take(own, axis=0) for own, beta in zip(self.support, self.coefficients, strict=True)]
         return np.column_stack(sums) + self.biases
 
     def _couple(self, scaled: np.ndarray) -> np.ndarray:
