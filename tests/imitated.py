@@ -74,6 +74,7 @@ class ImitatedBoard:
         self.port = str(folder / "tty")
         self.runs_main = False  # after a reset
         self.deaf = False
+        self.loader = None
         self._micropython = micropython
         self._thread = None
 
@@ -94,8 +95,10 @@ class ImitatedBoard:
         self.printed = printed
         return json.loads(printed.splitlines()[-1])
 
-    def plug_in(self):
+    def plug_in(self, loader=None):
+        """`loader` makes a ROM loader, given the line on which it is to answer esptool."""
         self._host, self._slave = os.openpty()
+        self.loader = loader and loader(self._host)
         tty.setraw(self._slave)
         os.symlink(os.ttyname(self._slave), self.port)
         self._start()
@@ -166,7 +169,9 @@ class ImitatedBoard:
                     self._boot(self.runs_main)
             elif ready:
                 data = os.read(self._host, 4096)
-                if self.running and b"\x03" in data:
+                if self.loader and (self.loader.pending or data.startswith(b"\xc0")):
+                    self.loader.take(data)
+                elif self.running and b"\x03" in data:
                     self._process.send_signal(signal.SIGINT)
                     self._await(b">>> ")
                     self.running = False
@@ -205,7 +210,7 @@ class Bench:
         board = self.board(name, real_driver, plain_folder=True, **settings)
         profile = load_board(name, self.folder)
         wiring = sensors and load_wiring(self.request(board, sensors).sensors, self.folder)
-        files = package.firmware_files(wiring) | package.driver_files(profile, board.driver)
+        files = package.firmware_files(wiring, profile.keeps_journal) | package.driver_files(profile, board.driver)
         board.config = config.modem_config(profile)
         if wiring:
             with edit_site(self.site) as site:

@@ -1,19 +1,15 @@
 """Images are checked before they are written. Real esptool writes to an imitation ROM loader."""
 
-import hashlib
 import io
-import os
-import select
 import struct
-import threading
-import tty
 import zlib
 from pathlib import Path
 
 import pytest
-from esptool.bin_image import ELFSection, ESP32FirmwareImage, ESP32S3FirmwareImage
+from esptool.bin_image import ESP32FirmwareImage, ESP32S3FirmwareImage
 from intelhex import IntelHex
 
+from esp32 import RomLoader, esp32_image
 from imitated import modbus_sensors
 from motekin.errors import InputError
 from motekin.flash.boards import load_board
@@ -22,16 +18,6 @@ from motekin.flash.image import check_image, write_image
 
 def board(name):
     return load_board(name, Path("no-such-site"))
-
-
-def esp32_image(kind, offset):
-    """A bootloader, a partition table at 0x8000 and an application at 0x10000, as in MicroPython's downloads."""
-    image = kind()
-    image.chip_id = image.ROM_LOADER.IMAGE_CHIP_ID
-    image.segments = [ELFSection(b".text", 0x3FFB0000, bytes(range(256)) * 8, 0)]
-    program = image.save(None)
-    table = b"\xaa\x50\x01\x02" + bytes(28) + b"\xaa\x50\x00\x00" + struct.pack("<II", 0x10000, 0x1000) + bytes(20)
-    return (program.ljust(0x8000 - offset, b"\xff") + table).ljust(0x10000 - offset, b"\xff") + program
 
 
 def dfu_image(banner, address=0x08000000):
@@ -51,64 +37,6 @@ def hex_image(banner):
 
 S3, CLASSIC = esp32_image(ESP32S3FirmwareImage, 0), esp32_image(ESP32FirmwareImage, 0x1000)
 F411, F405 = b"MicroPython; NUCLEO-F411RE with STM32F411xE\0", b"MicroPython; PYBv1.1 with STM32F405RG\0"
-
-
-class RomLoader:
-    """An ESP32's serial bootloader, and the stub that esptool uploads to it, as far as `write-flash` uses them."""
-
-    def __init__(self, chip_id):
-        self.chip_id, self.flash, self.stub = chip_id, {}, False
-        self._master, self._slave = os.openpty()
-        tty.setraw(self._slave)
-        self.port, self._open = os.ttyname(self._slave), True
-        self._thread = threading.Thread(target=self._serve)
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._open = False
-        self._thread.join()
-        os.close(self._master)
-        os.close(self._slave)
-
-    def _serve(self):
-        pending = b""
-        while self._open:
-            if select.select([self._master], [], [], 0.05)[0]:
-                *packets, pending = (pending + os.read(self._master, 65536)).split(b"\xc0")
-                for packet in filter(None, packets):
-                    self._obey(packet.replace(b"\xdb\xdc", b"\xc0").replace(b"\xdb\xdd", b"\xdb"))
-
-    def _send(self, packet):
-        os.write(self._master, b"\xc0" + packet.replace(b"\xdb", b"\xdb\xdd").replace(b"\xc0", b"\xdb\xdc") + b"\xc0")
-
-    def _obey(self, packet):
-        opcode, body, value, data, status = packet[1], packet[8:], 0, b"", bytes(2 if self.stub else 4)
-        if opcode == 0x08:
-            value = 0x20120707
-        elif opcode == 0x14 and self.chip_id:
-            data = bytes(12) + struct.pack("<II", self.chip_id, 0)
-        elif opcode == 0x14:
-            status = b"\x01\x05\0\0"  # the first ESP32 does not know this command
-        elif opcode == 0x0A:
-            # The chip's magic number, the UART's divider at 40 MHz, and a flash chip of 8 MB.
-            registers = {0x40001000: 0x00F01D83, 0x3FF40014: 347, 0x3FF42080: 0x1740EF, 0x60002058: 0x1740EF}
-            value = registers.get(struct.unpack_from("<I", body)[0], 0)
-        elif opcode == 0x10:
-            self._offset, self._inflate = struct.unpack_from("<4I", body)[3], zlib.decompressobj()
-            self.flash[self._offset] = b""
-        elif opcode == 0x11:
-            self.flash[self._offset] += self._inflate.decompress(body[16:])
-        elif opcode == 0x13:
-            offset, size = struct.unpack_from("<II", body)
-            data = hashlib.md5(self.flash.get(offset, b"")[:size]).digest()
-        for _ in range(8 if opcode == 0x08 else 1):
-            self._send(struct.pack("<BBHI", 1, opcode, len(data + status), value) + data + status)
-        if opcode == 0x06:
-            self.stub = True
-            self._send(b"OHAI")
 
 
 @pytest.fixture(autouse=True)

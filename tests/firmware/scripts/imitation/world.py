@@ -1,10 +1,12 @@
 """What surrounds an imitation board: its settings, time, the air, and a record of what happened.
 
 Time is "real", "virtual" (it passes only in sleeps and clock reads), or "shared": virtual, and in step with other
-boards through the test on standard input and output.
+boards through the test on standard input and output. In real time, boards hear one another through the UDP ports
+on loopback that "air" lists, each board's own first.
 """
 
 import json
+import socket
 import sys
 
 import utime
@@ -16,6 +18,7 @@ chip = None
 now_ms = 0.0
 ticks_error_ms = 0.0
 _horizon_ms = -1
+_air = []  # its socket, once it is open
 _born_us = utime.ticks_us()
 # No frame is shorter, so nothing that is sent from now on can be heard sooner.
 SHORTEST_MS = 40
@@ -32,8 +35,33 @@ def transmitted(data, end_ms):
     _horizon_ms = min(_horizon_ms, now_ms + SHORTEST_MS)
     if settings["time"] == "shared":
         print("@" + json.dumps([now_ms, data.hex()]))
+    elif settings.get("air"):
+        for port in settings["air"][1:]:
+            _open_air().sendto(json.dumps([utime.time_ns(), end_ms - now_ms, data.hex()]), _loopback(port))
     elif settings.get("echo"):
         incoming.append([end_ms + 100, end_ms + 150, bytes(reversed(data)), True])
+
+
+def _loopback(port):
+    return socket.getaddrinfo("127.0.0.1", port)[0][-1]
+
+
+def _open_air():
+    if not _air:
+        _air.append(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        _air[0].bind(_loopback(settings["air"][0]))
+        _air[0].setblocking(False)
+    return _air[0]
+
+
+def _hear_air(at_ms):
+    while True:
+        try:
+            sent_ns, length_ms, data = json.loads(_open_air().recv(1024))
+        except OSError:
+            return
+        start_ms = at_ms - (utime.time_ns() - sent_ns) / 1e6
+        incoming.append([start_ms, start_ms + length_ms, bytes.fromhex(data), True])
 
 
 def _wait_for_others():
@@ -51,6 +79,8 @@ def advance(ms):
     if settings["time"] == "real":
         utime.sleep_us(int(1000 * ms) if ms >= 1 else 0)
         target_ms = utime.ticks_diff(utime.ticks_us(), _born_us) / 1000
+        if settings.get("air"):
+            _hear_air(target_ms)
     while now_ms < target_ms:
         until_ms = target_ms
         if settings["time"] == "shared" and chip.mode == "rx":
