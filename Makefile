@@ -17,9 +17,9 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# PARTS picks some of tools/bench/run's.
+# ONLY names one of tools/bench, with its arguments: make bench ONLY="cloud pages".
 bench: .venv-bench/ready
-	tools/bench/run $(PARTS)
+	tools/bench/run $(ONLY)
 
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench

@@ -6,8 +6,6 @@ geolife FOLDER   every method over Q and K on GeoLife's Data folder, and the rep
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from measure import command, header, row
 from motekin.allocate import Options
 from motekin.allocate._crowd import Crowd
 from motekin.allocate._methods import baseline, solve
@@ -34,16 +33,6 @@ TARGET_S = 10  # for 10,000 users on 10,000 zones
 ON_CPU_TIME = "import time; time.monotonic = time.process_time; from motekin.cli import main; main()"
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(f"{cell:,.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
-
-
-def header(*cells: object) -> None:
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
 def simulated_crowd(users: int, side: int, seed: int) -> pl.DataFrame:
     """Random walks of uneven length, from homes that are denser in the middle of a square town."""
     rng = np.random.default_rng(seed)
@@ -53,16 +42,6 @@ def simulated_crowd(users: int, side: int, seed: int) -> pl.DataFrame:
     return pl.DataFrame({"user": user, "zone": places.clip(0, side - 1).astype(int) @ [side, 1]}).unique()
 
 
-def command(*arguments: object) -> tuple[dict, float, float]:
-    """The JSON of `motekin allocate`, and its CPU seconds and peak megabytes."""
-    words = [sys.executable, "-c", ON_CPU_TIME, "allocate", "--json", *map(str, arguments)]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
-    return json.loads(output), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 def scale(cases: Iterable[tuple[int, int, int, int]], draws: range) -> bool:
     header("Users", "Zones", "Q", "Direct", "Draw", "greedy", "best", "Bound", "CPU s", "MB")
     met = True
@@ -70,9 +49,10 @@ def scale(cases: Iterable[tuple[int, int, int, int]], draws: range) -> bool:
         for users, side, budget, direct in cases:
             for draw in draws:
                 simulated_crowd(users, side, draw).write_csv(path := Path(scratch, "ranges.csv"))
-                arguments = (path, "--budget", budget, "--direct", direct)
-                greedy = command(*arguments, "--method", "greedy", "--time-limit", 0.01)[0]["covered"]
-                best, cpu_s, peak_mb = command(*arguments)
+                arguments = ("allocate", path, "--json", "--budget", budget, "--direct", direct)
+                greedy = command(*arguments, "--method", "greedy", "--time-limit", 0.01).json["covered"]
+                output, _, cpu_s, peak_mb = command(*arguments, program=(sys.executable, "-c", ON_CPU_TIME))
+                best = json.loads(output)
                 figures = (users, side**2, budget, direct, draw, greedy, best["covered"], best["upper_bound"])
                 row(*(f"{figure:,}" for figure in figures), cpu_s, round(peak_mb))
                 met &= best["covered"] >= greedy and (users > 10_000 or cpu_s <= TARGET_S)

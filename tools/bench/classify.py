@@ -1,18 +1,13 @@
 """Classification on AReM: accuracy beside peers, cost at full size, and the distance from exact SimpleMKL.
 
-    .venv/bin/python tools/bench/classify.py AREM [rows] [methods] [recordings] [exact] [scale] [stream] [--draw N]
+    tools/bench/run classify AREM [rows] [methods] [recordings] [exact] [scale] [stream] [--draw N]
 
 AREM is the UCI data set's folder, with a folder of recordings for each activity. Times are CPU seconds.
 """
 
 import argparse
-import os
 import re
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -26,6 +21,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, train_te
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
+from measure import command, timed
 from motekin.classify import Model, Predictor, predict_channels
 from motekin.classify._machine import couple
 from motekin.classify.estimator import PAPER_AREM, MultiKernelSVC
@@ -54,11 +50,6 @@ def load(folder: Path) -> Data:
     rows, names, recordings = map(np.concatenate, zip(*found.values(), strict=True))
     classes, labels = np.unique(names, return_inverse=True)
     return Data(rows, labels, recordings, tuple(classes.tolist()))
-
-
-def timed(run: Callable, *args: Any, **options: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return run(*args, **options), time.process_time() - start
 
 
 def compare(data: Data, draw: int, models: dict[str, Any]) -> None:
@@ -223,16 +214,6 @@ def exact(data: Data, draw: int) -> None:
     print(f"exact: {reference.solves} solves, duality gap {reference.gap:.3f}")
 
 
-def command(*args: object) -> str:
-    process = subprocess.Popen(
-        [sys.executable, "-m", "motekin", "classify", *map(str, args)], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"motekin classify {args[0]} failed")
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MB"
-
-
 def scale(data: Data, draw: int) -> None:
     """The commands, with all their cross-validation. The largest table is rows drawn again, with noise."""
     rng = np.random.default_rng(draw)
@@ -242,8 +223,8 @@ def scale(data: Data, draw: int) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             table, model = Path(scratch, "table.csv"), Path(scratch, "model")
             pl.DataFrame(values, SENSORS).with_columns(activity=data.labels[taken]).write_csv(table)
-            training = command("train", table, "--label", "activity", "--model", model)
-            predicting = command("predict", table, "--model", model, "--json")
+            training = command("classify", "train", table, "--label", "activity", "--model", model)
+            predicting = command("classify", "predict", table, "--model", model, "--json")
             print(
                 f"{size:,} rows: train {training}; predict {predicting}; model {model.stat().st_size:,} B", flush=True
             )

@@ -1,13 +1,12 @@
 """Benchmarks the cloud on simulated readings. docs/benchmarks.md has the figures.
 
-python tools/bench/cloud.py ingest [--postgres]
-python tools/bench/cloud.py pages [--postgres] [--scale 0.1]
+tools/bench/run cloud ingest [--postgres]
+tools/bench/run cloud pages [--postgres] [--scale 0.1]
 """
 
 import argparse
 import json
 import random
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -21,22 +20,16 @@ import psutil
 import psycopg
 from paho.mqtt import client as paho
 
+from measure import find_program
 from motekin import mqtt
 from motekin.times import iso
 from motekin_node.sketch import SKETCH_BYTES
-
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests"))
-from servers import Mosquitto, Postgres, wait_until  # noqa: E402
-from sites import T0, Gateway, Site  # noqa: E402
+from servers import Mosquitto, Postgres, wait_until
+from sites import T0, Gateway, Site
 
 STREAMS_A_GATEWAY = 1000
 PERIOD_S = 300
 QUANTITIES = ("temperature", "humidity", "light", "CO2")
-
-
-def find_program(name):
-    return shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name)
 
 
 def pack(gateway, first, count):

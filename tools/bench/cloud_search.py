@@ -1,12 +1,10 @@
-"""Times search through a running cloud, on 10,000 made-up streams. docs/benchmarks.md has the figures.
+"""Times search through a running cloud, on made-up streams. docs/benchmarks.md has the figures.
 
-python tools/bench/cloud_search.py [--channels 4] [--postgres]
+tools/bench/run cloud_search [--streams 10000] [--channels 4] [--postgres]
 """
 
 import argparse
 import random
-import shutil
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -16,15 +14,12 @@ from urllib.parse import quote
 import numpy as np
 import psutil
 
+from measure import find_program
 from motekin import mqtt
 from motekin.vocabulary import quantities
+from servers import Postgres, wait_until
+from sites import T0, Site
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests"))
-from servers import Postgres, wait_until  # noqa: E402
-from sites import T0, Site  # noqa: E402
-
-STREAMS = 10_000
 GATEWAYS = 4
 QUERIES = ("is the greenhouse stuffy", "temperature", "humdity in bay 7", "node 212", "sensors", "unicorn", "too dark")
 
@@ -35,8 +30,8 @@ def description(rng, node, channels, time_s=T0):
     return mqtt.DeviceDescription(device=f"node-{node}", time_s=time_s, place=f"bay {node % 200}", channels=streams)
 
 
-def measure(site, gateways, channels):
-    rng, nodes = random.Random(0), range(STREAMS // GATEWAYS // channels)
+def measure(site, gateways, streams, channels):
+    rng, nodes = random.Random(0), range(streams // GATEWAYS // channels)
     server = psutil.Process(site.cloud.process.pid)
     signed_in = site.request("GET", site.cloud.sign_in_link()).headers.get_all("Set-Cookie")
     cookies = {"Cookie": "; ".join(cookie.split(";")[0] for cookie in signed_in)}
@@ -72,18 +67,19 @@ def measure(site, gateways, channels):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=10_000)
     parser.add_argument("--channels", type=int, default=4)
     parser.add_argument("--postgres", action="store_true")
     asked = parser.parse_args()
     with ExitStack() as stack:
         options = []
         if asked.postgres:
-            database = Postgres(lambda name: shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name)).start()
+            database = Postgres(find_program).start()
             stack.callback(database.remove)
             options = ["--database", database.new_database()]
         site = stack.enter_context(Site(Path(stack.enter_context(tempfile.TemporaryDirectory())), options))
         gateways = [stack.enter_context(site.gateway(f"greenhouse-{number}")) for number in range(GATEWAYS)]
-        measure(site, gateways, asked.channels)
+        measure(site, gateways, asked.streams, asked.channels)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,18 @@
 """Self-description: the methods on the Intel Lab data, airtime at 80 streams, and host time at two sizes.
 
-    .venv/bin/python tools/bench/describe.py DATA [methods] [radio] [speed]
+    tools/bench/run describe DATA [methods] [radio] [speed]
 
 DATA holds intel/intel.csv.gz and keti/keti.csv.gz, with the columns time,device,quantity,value.
 """
 
 import argparse
-import json
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from measure import command, header, row, timed
 from motekin.describe import Result, describe
 from motekin.describe.methods import METHODS
 from motekin.readings import Readings, Stream, read_readings
@@ -97,9 +93,7 @@ def radio(data: Path) -> None:
 def speed(data: Path) -> None:
     streams = read_readings(data / "keti/keti.csv.gz").streams
     first_s = min(stream.times_s[0] for stream in streams)
-    print(
-        "| streams | readings | cells | command, wall | command, CPU | API, CPU | right | wrong |\n" + "|---" * 8 + "|"
-    )
+    header("streams", "readings", "cells", "command", "API", "right", "wrong")
     for hours in (1, 10):
         case = [each for at in range(hours) for each in hour(streams, first_s + (9 + at) * HOUR_S, f"h{at}-")]
         labels = quarter(case, np.random.default_rng(0))
@@ -108,19 +102,11 @@ def speed(data: Path) -> None:
             columns = [{"time": s.times_s, "device": s.device, "channel": s.channel, "value": s.values} for s in case]
             pl.concat(map(pl.DataFrame, columns)).write_csv(paths[0])
             paths[1].write_text("device,channel,quantity\n" + "".join(f"{d},{c},{c}\n" for d, c in labels))
-            command = [sys.executable, "-m", "motekin", "describe", paths[0], "--labels", paths[1], "--json"]
-            start_s, used_s = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            cells = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["radio"]["cells"]
-            wall_s, cpu_s = (
-                time.perf_counter() - start_s,
-                sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used_s,
-            )
-        start_s = time.process_time()
-        right, named, _ = tally(describe(Readings(case, []), labels))
-        print(
-            f"| {len(case):,} | {sum(len(s.values) for s in case):,} | {cells} | {wall_s:.1f} s | {cpu_s:.1f} s | "
-            f"{time.process_time() - start_s:.1f} s | {right:,} | {named - right} |"
-        )
+            cost = command("describe", paths[0], "--labels", paths[1], "--json")
+        result, api_s = timed(describe, Readings(case, []), labels)
+        right, named, _ = tally(result)
+        size = f"{len(case):,}", f"{sum(len(s.values) for s in case):,}", cost.json["radio"]["cells"]
+        row(*size, cost, f"{api_s:.1f} s", f"{right:,}", named - right)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,22 @@
 """Measures the anomaly detector: speed and MUSE beside their peers, and what it catches in real recordings.
 
-    make bench PARTS=detect     # or, after that, .venv-bench/bin/python tools/bench/detect.py [PART ...]
+    make bench PARTS=detect     # or, after that, tools/bench/run detect [PART ...]
 
-Times are CPU times. Every part but `gateway` reads the recordings in ../shared/data.
+Times are CPU times. Every part but `gateway` reads the recordings in ../shared/data, or in DATA.
 """
 
 import argparse
+import os
 import resource
-import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from measure import timed
 from motekin.anomaly import FAULTS, Detector, Key, Model, Reading, train
 from motekin.anomaly._limits import usual_step
 from motekin.anomaly._paper import SIZES, WINDOW, as_cases
@@ -23,7 +24,7 @@ from motekin.anomaly._terms import in_time_order
 from motekin.anomaly.inject import training_windows
 from motekin.anomaly.muse import LETTERS, WORD_LENGTH, fit_muse
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+DATA = Path(os.environ.get("DATA", "../shared/data"))
 DAY_S = 86400
 
 
@@ -77,11 +78,6 @@ def judge(model: Model | None, streams: Sequence[Recording], rows: list[Reading]
         for s in streams
     ]
     return numbers, {each.id: each for each in news + detector.expire()}
-
-
-def timed(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(*args), time.process_time() - start
 
 
 def push_all(detector: Detector, rows: list[Reading], chunk: int) -> None:

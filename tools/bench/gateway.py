@@ -1,43 +1,42 @@
-"""The gateway under load: `motekin gateway` as a process, frames through its UDP socket, readings out to Mosquitto.
+"""The gateway under load: `motekin gateway` as a process, with readings in by UDP or MQTT and out to Mosquitto.
 
-    .venv/bin/python tools/bench/gateway.py [--rate 2000] [--seconds 10]
+    tools/bench/run gateway [--rate 2000] [--seconds 10]
 
-The frames are simulated, from 256 nodes of four channels, and are sent at a steady rate whether or not the gateway
-keeps up. A stand-in for the cloud confirms each message unread. Linux only, for /proc.
+The frames are simulated, from nodes of four channels, and are sent at a steady rate whether or not the gateway
+keeps up. Third parties' messages are sent all at once. A stand-in for the cloud confirms each message unread. Linux
+only, for /proc.
 """
 
 import argparse
 import json
 import os
 import random
-import shutil
 import sqlite3
 import subprocess
-import sys
 import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests"))
+import servers
+from gateways import Forwarder, readings_frame
+from measure import MOTEKIN, find_program, header, row
+from motekin import mqtt
+from motekin.gateway.store import read_status
+from motekin.site import Site, create_site
 
-import servers  # noqa: E402
-from gateways import Forwarder, readings_frame  # noqa: E402
-from motekin import mqtt  # noqa: E402
-from motekin.gateway.store import read_status  # noqa: E402
-from motekin.site import Site, create_site  # noqa: E402
-
-NODES = [cell << 8 | slot for cell in range(4) for slot in range(64)]
+LEVELS = {"a": 21, "b": 60, "c": 300, "d": 700}
 
 
 def datagrams(site: Site, forwarder: Forwarder, count: int, rows: int) -> list[bytes]:
     rng, start_s, made = random.Random(0), int(time.time()) - 10**6, []
     for number in range(count):
-        turn, at = divmod(number, len(NODES))
+        turn, at = divmod(number, len(site.nodes))
         values = [[level + rng.randrange(40) for level in (2100, 600, 30000, 700)] for _ in range(rows)]
-        data = readings_frame(site, NODES[at], turn + 1, start_s + 60 * rows * turn, values)
+        data = readings_frame(site, site.nodes[at].id, turn + 1, start_s + 60 * rows * turn, values)
         made.append(b"\x02\0\0\0" + forwarder.eui + json.dumps({"rxpk": [forwarder.rxpk(data)]}).encode())
     return made
 
@@ -49,48 +48,69 @@ def usage(pid: int) -> tuple[float, float]:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak_kb) * 1024 / 1e6
 
 
-def is_saved(data: Path, count: int) -> bool:
+def is_saved(site: Site, data: Path, count: int) -> bool:
     """Whether the last frame is on disk."""
-    turn, at = divmod(count - 1, len(NODES))
+    turn, at = divmod(count - 1, len(site.nodes))
     with closing(sqlite3.connect(data / "gateway.sqlite3")) as db:
         query = "SELECT value FROM records WHERE scope = 'hub' AND name = ?"
-        return json.loads(db.execute(query, (f"node {NODES[at]}",)).fetchone()[0])["counter"] == turn + 1
+        return json.loads(db.execute(query, (f"node {site.nodes[at].id}",)).fetchone()[0])["counter"] == turn + 1
 
 
-def measure(folder: Path, broker: str, rate: int, seconds: float, rows: int) -> dict[str, float]:
-    channels = [{"name": f"a{at}", "label": "temperature", "unit": "°C"} for at in range(4)]
-    nodes = [{"id": node, "name": f"bench-{node}", "generation": 1, "channels": channels} for node in NODES]
-    site = create_site(folder / "site.toml", {"name": "bench", "radio": {"region": "EU868"}, "nodes": nodes})
-    command = [sys.executable, "-m", "motekin", "gateway", "--radio=udp:0", f"--broker={broker}"]
-    data, count = folder / "gateway-data", int(rate * seconds)
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+@contextmanager
+def running(folder: Path, broker: str, *options: str) -> Iterator[subprocess.Popen]:
+    line = [*MOTEKIN, "gateway", f"--broker={broker}", *options]
+    with subprocess.Popen(line, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         try:
-            port = int(process.stderr.readline().partition("127.0.0.1:")[2].partition(",")[0])
-            with Forwarder(port) as forwarder:
-                load = datagrams(site, forwarder, count, rows)
-                forwarder.pull()
-                before_s, started_s = usage(process.pid)[0], time.monotonic()
-                for number, datagram in enumerate(load):
-                    time.sleep(max(0, started_s + number / rate - time.monotonic()))
-                    forwarder.up.send(datagram)
-                sent_s = time.monotonic()
-                servers.wait_until(lambda: is_saved(data, count), 120)
-                saved_s = time.monotonic()
-            servers.wait_until(lambda: read_status(data)["messages"] == 0, 120)
-            after_s, peak_mb = usage(process.pid)
-            time.sleep(6)  # for the next status
-            readings = read_status(data)["counters"]["readings"]
+            yield process
         finally:
             process.terminate()
-    return {
-        "readings_a_frame": 4 * rows,
-        "frames": count,
-        "lost": count - readings // (4 * rows),
-        "frames_a_second": round(count / (saved_s - started_s)),
-        "last_saved_after_s": round(saved_s - sent_s, 2),
-        "frames_a_cpu_second": round(count / (after_s - before_s)),
-        "peak_mb": round(peak_mb),
-    }
+
+
+def frames(folder: Path, broker: str, nodes: int, rows: int, rate: int, seconds: float) -> None:
+    channels = [{"name": f"a{at}", "label": "temperature", "unit": "°C"} for at in range(4)]
+    ids = [at // 64 << 8 | at % 64 for at in range(nodes)]
+    listed = [{"id": id, "name": f"bench-{id}", "generation": 1, "channels": channels} for id in ids]
+    site = create_site(folder / "site.toml", {"name": "bench", "radio": {"region": "EU868"}, "nodes": listed})
+    data, count = folder / "gateway-data", int(rate * seconds)
+    with running(folder, broker, "--radio=udp:0") as process:
+        with Forwarder(int(process.stderr.readline().partition("127.0.0.1:")[2].partition(",")[0])) as forwarder:
+            load = datagrams(site, forwarder, count, rows)
+            forwarder.pull()
+            before_s, started_s = usage(process.pid)[0], time.monotonic()
+            for number, datagram in enumerate(load):
+                time.sleep(max(0, started_s + number / rate - time.monotonic()))
+                forwarder.up.send(datagram)
+            sent_s = time.monotonic()
+            servers.wait_until(lambda: is_saved(site, data, count), 120)
+            late_s = time.monotonic() - sent_s
+        servers.wait_until(lambda: read_status(data)["messages"] == 0, 120)
+        after_s, peak_mb = usage(process.pid)
+        time.sleep(6)  # for the next status
+        lost = count - read_status(data)["counters"]["readings"] // (4 * rows)
+    speed = round(count / (after_s - before_s))
+    row(f"{nodes:,}", 4 * rows, f"{lost} of {count:,}", f"{late_s:.1f} s", f"{speed:,}", f"{peak_mb:.0f} MB")
+
+
+def messages(folder: Path, broker: str, devices: int, count: int = 30_000) -> None:
+    """JSON objects of four numbers at QoS 1, each acknowledged only once it is on disk."""
+    create_site(folder / "site.toml", {"name": f"bench-{devices}", "radio": {"region": "EU868"}})
+    rng, start_s, data = random.Random(0), int(time.time()) - 10**6, folder / "gateway-data"
+    with (
+        running(folder, broker, "--radio=none", f"--subscribe={devices}/#") as process,
+        mqtt.Connection(mqtt.Broker.from_url(broker), "sensors", [], print) as sensors,
+    ):
+        servers.wait_until(lambda: time.sleep(0.5) or (data / "status.json").exists())
+        time.sleep(2)
+        before_s = usage(process.pid)[0]
+        for number in range(count):
+            turn, device = divmod(number, devices)
+            values = {name: level + rng.randrange(40) / 10 for name, level in LEVELS.items()}
+            payload = json.dumps(values | {"time": start_s + 60 * turn}).encode()
+            while not sensors.publish(f"{devices}/shed-{device}", payload):
+                time.sleep(0.002)
+        servers.wait_until(lambda: time.sleep(0.2) or read_status(data)["counters"].get("readings") == 4 * count, 300)
+        after_s, peak_mb = usage(process.pid)
+    row(f"{devices:,}", f"{count:,}", f"{count / (after_s - before_s):,.0f}", f"{peak_mb:.0f} MB")
 
 
 def confirming(url: str) -> mqtt.Connection:
@@ -108,15 +128,18 @@ def main() -> None:
     parser.add_argument("--rate", type=int, default=2000, help="frames a second")
     parser.add_argument("--seconds", type=float, default=10)
     args = parser.parse_args()
-    path = f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as folder:
-        broker = servers.Mosquitto(lambda name: shutil.which(name, path=path), folder).start()
+        broker = servers.Mosquitto(find_program, folder)
+        broker.restart(more=["max_queued_messages 0"])
         try:
             with confirming(broker.url):
+                header("Nodes", "Readings a frame", "Frames lost", "Last on disk after", "Frames a CPU second", "Peak")
                 # One sample a frame, and the fifteen that a node gathers at the default settings.
-                for rows in (1, 15):
-                    figures = measure(Path(folder, str(rows)), broker.url, args.rate, args.seconds, rows)
-                    print(json.dumps(figures), flush=True)
+                for nodes, rows in product((256, 2560), (1, 15)):
+                    frames(Path(tempfile.mkdtemp(dir=folder)), broker.url, nodes, rows, args.rate, args.seconds)
+                header("Third-party devices", "Messages", "Messages a CPU second", "Peak")
+                for devices in (50, 500):
+                    messages(Path(tempfile.mkdtemp(dir=folder)), broker.url, devices)
         finally:
             broker.kill()
 

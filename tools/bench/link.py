@@ -1,15 +1,10 @@
 """Bytes, airtime and battery life of whole nodes on the simulated channel, beside one LoRaWAN frame a sample.
 
-    .venv/bin/python tools/bench/link.py
+    tools/bench/run link
 
 The peer sends each sample's four values in Cayenne LPP (4 + 3 + 4 + 4 bytes, after 13 of LoRaWAN), unconfirmed and
 at the same SF7. Ours includes everything: retries, health notes, description rounds and the gateway's beacons.
 """
-
-import sys
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 from linked import HOUR_MS, QUANTITIES, LinkedSite
 from motekin.sim.usage import Power
@@ -17,7 +12,7 @@ from motekin.sim.usage import Power
 LORAWAN_BYTES = 13 + 15
 DECIMALS = (1, 1, 0, 0)  # at least as fine as Cayenne LPP's 0.1 °C, 0.5 %, 1 lx and 1 ppm
 BATTERY_MAH = 3000
-SAMPLING_MA_S = 25 * 0.1  # the processor awake for 0.1 s a sample; probes are powered apart
+SAMPLING_MA_S = 25 * 0.15  # awake for 0.15 s a sample, journal included; probes are powered apart
 SLEEP_MA = {"light sleep": 1.0, "idle": 20.0}
 
 

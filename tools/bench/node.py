@@ -1,28 +1,21 @@
 """The linked firmware on real MicroPython: time and the smallest heap, in a small cell and in a full one.
 
-    .venv/bin/python tools/bench/node.py
+    tools/bench/run node
 
 A node is replayed a round that its twin heard in the simulator, and then samples 10,000 times. The Unix port is 64-bit,
 so its objects are larger than a board's, and it runs far faster than one.
 """
 
-import os
-import resource
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-sys.path.insert(0, str(ROOT / "tests"))
-
-from replay import LongLife  # noqa: E402
-
-TOOLS = ROOT / ".tools/bin"
+from measure import command, find_program
+from replay import LongLife
 
 
 def completes(life: LongLife, heap_kb: int) -> bool:
-    done = subprocess.run([TOOLS / "micropython", *life.arguments(heap_kb)], capture_output=True, text=True)
+    done = subprocess.run([find_program("micropython"), *life.arguments(heap_kb)], capture_output=True, text=True)
     return done.stdout.endswith("names temperature humidity light co2\n")
 
 
@@ -30,10 +23,8 @@ if __name__ == "__main__":
     print("| streams | smallest heap that completes, and every larger one tried | CPU at 96 KB |\n|---|---|---|")
     for nodes in (6, 63):
         with tempfile.TemporaryDirectory() as folder:
-            life = LongLife(Path(folder), nodes, os.fspath(TOOLS / "mpy-cross"))
-            before_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            completes(life, 96)
-            cpu_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s
+            life = LongLife(Path(folder), nodes, find_program("mpy-cross"))
+            cpu_s = command(*life.arguments(96), program=[find_program("micropython")]).cpu_s
             heap_kb = 100
             while completes(life, heap_kb - 2):
                 heap_kb -= 2

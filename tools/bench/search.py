@@ -1,6 +1,6 @@
 """Search: ranking quality beside the paper's baselines, BTM's fitting time beside bitermplus, and speed at scale.
 
-    make bench PARTS=search     # or, after that, .venv-bench/bin/python tools/bench/search.py DATA [PART ...]
+    tools/bench/run search DATA [PART ...]
 
 DATA is a folder with devices.jsonl (id, name, description, tags) and queries.jsonl (query, kind, need). `need` lists
 groups of tags: a device with a tag of every group has gain 3, and of some, 1. The tags are never indexed.
@@ -12,8 +12,6 @@ import hashlib
 import json
 import os
 import random
-import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from measure import command, timed
 from motekin.discovery import Encoder, Index, Service, load_encoder
 from motekin.discovery._btm import BETA, TopicModel
 from motekin.discovery._clusters import unit
@@ -212,15 +211,8 @@ def command_twice(services: list[Service]) -> None:
 
         env = {**os.environ, "XDG_CACHE_HOME": scratch, "HF_HUB_CACHE": HF_HUB_CACHE}
         for run in ("first", "second"):
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            command = [sys.executable, "-m", "motekin", "search", "stuffy", "--catalog", str(catalog), "--json"]
-            answer = json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)
-            usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-            print(
-                f"{len(services):,} devices, {run} command: {sum(usage[:2]) - before:.1f} s, "
-                f"index from the cache: {answer['cached']}",
-                flush=True,
-            )
+            cost = command("search", "stuffy", "--catalog", catalog, "--json", env=env)
+            print(f"{len(services):,} devices, {run} command: {cost}, cached: {cost.json['cached']}", flush=True)
 
 
 def scale(data: Data) -> None:
@@ -235,11 +227,6 @@ def scale(data: Data) -> None:
 
 def required_encoder() -> Encoder:
     return load_encoder(say=print) or sys.exit("The benchmark needs the sentence model.")
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 if __name__ == "__main__":

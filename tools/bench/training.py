@@ -1,6 +1,6 @@
 """What training costs the cloud, and what summary mode saves. All readings are simulated.
 
-    .venv/bin/python tools/bench/training.py [--streams 1000]
+    tools/bench/run training [--streams 1000]
 
 `motekin cloud train` runs on a week of readings a minute apart, of two kinds. Summary mode runs at its defaults on the
 demo's greenhouse for a day. Times are CPU times.
@@ -8,10 +8,7 @@ demo's greenhouse for a day. Times are CPU times.
 
 import argparse
 import json
-import os
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -20,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+from measure import command
 from motekin import mqtt
 from motekin.cloud import folder, settings
 from motekin.sim import greenhouse
@@ -47,11 +45,8 @@ def fill(data: Path, streams: int) -> None:
 
 
 def training(data: Path) -> dict:
-    line = [sys.executable, "-m", "motekin", "cloud", "train", "bench", f"--data={data}", "--json"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        report, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
-    return report | {"cpu_s": round(usage.ru_utime + usage.ru_stime, 1), "peak_mb": usage.ru_maxrss // 1000}
+    cost = command("cloud", "train", "bench", f"--data={data}", "--json")
+    return cost.json | {"cost": str(cost)}
 
 
 def summaries(data: Path) -> dict:
