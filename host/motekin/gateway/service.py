@@ -1,7 +1,6 @@
 """The gateway's loop. It alone touches the core; the brokers' threads only leave it work in a queue."""
 
 import logging
-import queue
 import threading
 import time
 import zlib
@@ -21,6 +20,7 @@ from motekin.gateway.settings import Login, Settings, Source
 from motekin.gateway.stages import Stage, default_stages
 from motekin.gateway.store import Store, claim, write_status
 from motekin.gateway.thirdparty import formats
+from motekin.gateway.work import Work
 from motekin.site import Site, keys_path, load_site
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _HURRIED_STEP_S, _HURRY_FROM_MESSAGES = 0.001, 10
 _VERSION = version("motekin")
 _STATUS_EVERY_S = 5.0
 _INTRODUCE_EVERY_S = 60.0  # at most
-_MOST_WAITING = 20_000
+_MOST_UNACKNOWLEDGED = 20_000
 _FIXED_WHILE_RUNNING = ("settings", "max_delay_s", "period_s", "round_every_s", "network_key", "master_key")
 
 
@@ -48,7 +48,7 @@ class Service:
         self._site = load_site(settings.site)
         self._site_problem: str | None = None
         self.name = settings.gateway_name(self._site.name)
-        self._work: queue.Queue[Callable[[], None]] = queue.Queue(_MOST_WAITING)
+        self._work = Work()
         self._links: list[mqtt.Connection] = []
         self._tick_due_s = self._status_due_s = self._save_due_s = self._introduction_due_s = 0.0
         self._inbox_taken = 0
@@ -186,18 +186,16 @@ class Service:
 
     def _later(self, action: Callable[..., Any], *args: mqtt.Received) -> None:
         """Called on a broker's thread. Waiting for room holds the broker back, which is better than dropping."""
-        try:
-            self._work.put(partial(action, *args), timeout=5)
-        except queue.Full:
+        if not self._work.put(partial(action, *args), sum(len(each.topic) + len(each.payload) for each in args), 5):
             self.gateway.journal.counts["mqtt_overrun"] += 1
             for lost in args:
                 lost.acknowledge()  # or the broker would wait for ever
 
     def _do_work(self) -> None:
         until_s = time.monotonic() + 4 * STEP_S
-        while not self._work.empty() and time.monotonic() < until_s:
+        while time.monotonic() < until_s and (job := self._work.take()):
             try:
-                self._work.get()()
+                job()
             except Exception:
                 self.gateway.journal.counts["faults"] += 1
                 log.exception("Handling a message failed")
@@ -235,7 +233,7 @@ class Service:
 
     def _on_sensor(self, source: Source, received: mqtt.Received) -> None:
         topic, home = received.topic, self.settings.home_assistant
-        if len(self._unsaved) < _MOST_WAITING:  # past that, the broker is not waiting for any
+        if len(self._unsaved) < _MOST_UNACKNOWLEDGED:  # past that, the broker is not waiting for any
             self._unsaved.append(received.acknowledge)
         # A filter such as "#" also matches what gateways publish, which would go round for ever.
         if topic.startswith(("motekin/", f"{home.prefix if home else 'homeassistant'}/")):

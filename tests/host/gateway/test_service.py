@@ -2,6 +2,7 @@
 
 import json
 import re
+import tracemalloc
 from contextlib import ExitStack
 
 import pytest
@@ -170,6 +171,20 @@ def test_third_party_messages_are_stored_once_and_bad_ones_stop_nothing(scene):
     counters = service.status().counters
     assert (counters["third_party_repeated"], counters["third_party_malformed"], counters["readings"]) == (1, 1, 4)
     assert service.gateway.catalog.devices["Cold store"].source == "third-party"
+
+
+def test_a_camera_on_a_subscribed_topic_waits_at_the_broker_and_not_in_memory(scene):
+    camera, service = scene.listen(["none"]), scene.start(sources=[{"topics": ["shed/+"]}])
+    scene.connected()
+    tracemalloc.start()
+    try:
+        for _ in range(100):  # while the gateway is busy with something else
+            camera.link.publish("shed/snapshot", bytes(1 << 20), qos=0).wait_for_publish()
+        camera.link.publish("shed/lux", b"7").wait_for_publish()
+        scene.until(lambda: service.status().counters.get("readings"))
+        assert tracemalloc.get_traced_memory()[1] < 40 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_third_party_messages_outlast_a_failed_disk_and_a_stopped_gateway(scene, monkeypatch):

@@ -47,13 +47,14 @@ def test_uplinks_arrive_with_their_signal_and_bad_ones_are_counted(radio):
             forwarder.push(junk)
         forwarder.up.send(b"\x01\x00\x00\x00" + forwarder.eui + b"{}")
         forwarder.up.send(b"\x02")
+        forwarder.push({"rxpk": [forwarder.rxpk(bytes(256))]})  # longer than LoRa can carry
         forwarder.push({"rxpk": packets})
         serve_until(radio, core, lambda: len(core.heard) == 2)
     assert [(each.data, each.rssi_dbm, each.snr_db) for each in core.heard] == [
         (b"one", -71, 9.5),
         (b"\xff\xfe", -71, 9.5),
     ]
-    assert radio.counts == {"bad_crc": 1, "bad_datagrams": 9}
+    assert radio.counts == {"bad_crc": 1, "bad_datagrams": 10}
 
 
 @pytest.mark.parametrize("counter_us", [5_000_000, 2**31 - 50_000, 2**32 - 50_000])

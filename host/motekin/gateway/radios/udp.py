@@ -19,6 +19,7 @@ DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 1730  # the port of Semtech's sample c
 _VERSION = 2
 _PUSH_DATA, _PUSH_ACK, _PULL_DATA, _PULL_RESP, _PULL_ACK, _TX_ACK = range(6)
 _HEAD_BYTES = 12
+_MAX_LORA_BYTES = 255
 _GONE_MS = 60_000  # a forwarder asks for downlinks every 5 to 10 s
 _TX_ERRORS = {
     "TOO_LATE": "the gateway's computer is too busy, or the forwarder too far away",
@@ -120,6 +121,8 @@ class UdpRadio(TimedRadio):
                     self.counts["bad_crc"] += 1
                     continue
                 data = a2b_base64(packet["data"] + "==")
+                if len(data) > _MAX_LORA_BYTES:
+                    raise ValueError
                 end_ms = self.clock.observe(int(packet["tmst"]), arrived_us) // 1000
                 on_channel = abs(packet["freq"] * 1000 - self.radio.freq_khz) < 5
                 signal = _decibels(packet.get("rssi", packet.get("rssis"))), _decibels(packet.get("lsnr"))
