@@ -7,8 +7,9 @@ import logging
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
 
 from django.db import InterfaceError, OperationalError, connection
 
@@ -37,9 +38,20 @@ class _Received(NamedTuple):
         return len(self.topic) + len(self.payload) + _MESSAGE_OVERHEAD_BYTES
 
 
+class Link(Protocol):
+    """To a broker, or the embedded one itself."""
+
+    @property
+    def connected(self) -> bool: ...
+
+    def publish(self, topic: str, payload: bytes) -> object:
+        """None if it could not."""
+
+
 class Ingest:
-    def __init__(self, broker: mqtt.Broker, shared: bool = False) -> None:
-        """With `shared`, the broker divides the messages among all workers that have it."""
+    link: Link
+
+    def __init__(self) -> None:
         self.overflowed = 0
         self.failed = 0
         self.storing = True  # false while the database refuses writes, as when its disk is full
@@ -47,9 +59,6 @@ class Ingest:
         self._queue_bytes = 0
         self._changed = threading.Condition()
         self._must_greet = self._stopping = False
-        subscription = ("$share/motekin/" if shared else "") + mqtt.up_filter()
-        client_id = f"cloud{mqtt.new_id()[:16]}"
-        self.link = mqtt.Connection(broker, client_id, [subscription], self._receive, self._connected, max_retry_s=2)
         self._thread = threading.Thread(target=self._run, name="ingest", daemon=True)
 
     @property
@@ -60,20 +69,20 @@ class Ingest:
     def healthy(self) -> bool:
         return self._thread.is_alive() and self.link.connected
 
-    def __enter__(self) -> "Ingest":
+    @contextmanager
+    def running(self, link: Link) -> Iterator["Ingest"]:
+        self.link = link
         self._thread.start()
-        self.link.start()
-        return self
+        try:
+            yield self
+        finally:
+            with self._changed:
+                self._stopping = True
+                self._changed.notify()
+            self._thread.join(5)
 
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._stopping = True
-            self._changed.notify()
-        self._thread.join(5)
-        self.link.stop()
-
-    def _receive(self, message: mqtt.Received) -> None:
-        received = _Received(message.topic, message.payload)
+    def receive(self, topic: str, payload: bytes) -> None:
+        received = _Received(topic, payload)
         with self._changed:
             if self._queue and self._queue_bytes + received.size_bytes > _MAX_QUEUE_BYTES:
                 self.overflowed += 1
@@ -82,7 +91,8 @@ class Ingest:
             self._queue_bytes += received.size_bytes
             self._changed.notify()
 
-    def _connected(self) -> None:
+    def reconnected(self) -> None:
+        """Gateways are then told to send again what was not confirmed."""
         with self._changed:
             self._must_greet = True
             self._changed.notify()
@@ -155,9 +165,10 @@ def store(batch: Sequence[tuple[str, bytes]]) -> dict[str, mqtt.Confirm]:
                 others.append((names, message))
         except mqtt.Malformed as error:
             verdict = "refused"
-            kept = payload[:SET_ASIDE_BYTES]
+            # The error itself would hold the whole batch in a cycle, until a collection that may be far off.
+            kept, reason = payload[:SET_ASIDE_BYTES], str(error)
             malformed.append(
-                SetAside(topic=ascii(text)[1:-1][:300], reason=error, size_bytes=len(payload), payload=kept)
+                SetAside(topic=ascii(text)[1:-1][:300], reason=reason, size_bytes=len(payload), payload=kept)
             )
         if topic and topic.id:
             answers[topic.gateway][verdict].append(topic.id)

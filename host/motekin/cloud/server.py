@@ -3,7 +3,6 @@
 import gc
 import ipaddress
 import logging
-import secrets
 import socket
 import ssl
 import threading
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from filelock import Timeout
@@ -21,11 +20,15 @@ from motekin.cloud import settings
 from motekin.cloud.folder import EMBEDDED, SQLITE, Folder
 from motekin.errors import InputError
 
+if TYPE_CHECKING:
+    from motekin.cloud.ingest import Ingest
+
 log = logging.getLogger(__name__)
 
 INGEST = "motekin.ingest"  # the key of this process's `Ingest` in a request's environment
 
 _WEB_THREADS = 8
+_COLLECT_EVERY_BYTES = 8 << 20  # of requests
 _ROLL_UP_S = 15
 _PRUNE_S = 300
 
@@ -63,11 +66,9 @@ def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) ->
         if not _is_loopback(web) and not (public_url or "").startswith("https"):
             log.warning("Pages and tokens cross the network unencrypted. Put an HTTPS proxy in front, and give --url.")
         if folder.config.broker == EMBEDDED:
-            broker = stack.enter_context(_embedded_broker(folder, listening, public_url))
+            ingest = stack.enter_context(_with_embedded_broker(folder, listening, public_url))
         else:
-            broker = _outside_broker(folder)
-            folder.config.gateway_url = str(broker)
-        ingest = stack.enter_context(_ingest(folder, broker))
+            ingest = stack.enter_context(_with_outside_broker(folder))
         stack.enter_context(jobs.repeating("commands", 0.25, lambda: commands.send_due(ingest.link.publish)))
         stack.enter_context(jobs.repeating("roll-ups", _ROLL_UP_S, series.roll_up))
         stack.enter_context(jobs.repeating("retention", _PRUNE_S, retention.prune))
@@ -76,7 +77,6 @@ def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) ->
         folder.config.url = public_url or f"http://{_address(web)}/"
         folder.save()
         stack.enter_context(training.running(folder.path, train_every_s))  # a trainer reads the saved folder
-        ingest.link.wait_connected(2)
         _spare_the_collector()
         yield
 
@@ -87,49 +87,54 @@ def work(folder: Folder) -> Iterator[None]:
     if folder.config.broker == EMBEDDED or folder.config.database == SQLITE:
         raise InputError("more workers need an outside broker and PostgreSQL: give --broker and --database")
     settings.configure(folder)
-    with _ingest(folder, _outside_broker(folder)) as ingest:
-        ingest.link.wait_connected(2)
+    with _with_outside_broker(folder):
         _spare_the_collector()
         yield
 
 
-def _ingest(folder: Folder, broker: mqtt.Broker) -> Any:
+@contextmanager
+def _with_outside_broker(folder: Folder) -> Iterator["Ingest"]:
+    """With PostgreSQL there may be several workers, and the broker divides the messages among them."""
     from motekin.cloud.ingest import Ingest
 
-    return Ingest(broker, shared=folder.config.broker != EMBEDDED and folder.config.database != SQLITE)
-
-
-def _outside_broker(folder: Folder) -> mqtt.Broker:
-    ca_file = folder.config.broker_ca
-    return mqtt.Broker.from_url(folder.config.broker, Path(ca_file) if ca_file else None)
+    config, ingest = folder.config, Ingest()
+    broker = mqtt.Broker.from_url(config.broker, Path(config.broker_ca) if config.broker_ca else None)
+    config.gateway_url = str(broker)
+    link = mqtt.Connection(
+        broker,
+        f"cloud{mqtt.new_id()[:16]}",
+        [("" if config.database == SQLITE else "$share/motekin/") + mqtt.up_filter()],
+        lambda message: ingest.receive(message.topic, message.payload),
+        ingest.reconnected,
+        max_retry_s=2,
+    )
+    with link, ingest.running(link):
+        link.wait_connected(2)
+        yield ingest
 
 
 @contextmanager
-def _embedded_broker(folder: Folder, listening: Listening, public_url: str | None) -> Iterator[mqtt.Broker]:
-    """Ingest has a loopback port of its own, whatever address and certificate the gateways' port has."""
+def _with_embedded_broker(folder: Folder, listening: Listening, public_url: str | None) -> Iterator["Ingest"]:
     from django.db import close_old_connections
 
     from motekin.cloud import access
     from motekin.cloud.broker import EmbeddedBroker
-
-    own_password = access.new_secret()
+    from motekin.cloud.ingest import Ingest
 
     def admits(user: str, password: str) -> bool:
-        if user == access.CLOUD_BROKER_USER:
-            return secrets.compare_digest(access.digest(password), access.digest(own_password))
         close_old_connections()
         return access.is_gateway(user, password)
 
-    tls = _broker_tls(listening)
+    tls, ingest = _broker_tls(listening), Ingest()
     with (
-        _listen(listening.mqtt_host, listening.mqtt_port, "--mqtt-port") as outer,
-        _listen("127.0.0.1", 0, "the broker") as inner,
-        EmbeddedBroker([(outer, tls), (inner, None)], admits),
+        _listen(listening.mqtt_host, listening.mqtt_port, "--mqtt-port") as listener,
+        EmbeddedBroker(listener, tls, admits, ingest.receive) as broker,
+        ingest.running(broker),
     ):
-        if not tls and not _is_loopback(outer):
+        if not tls and not _is_loopback(listener):
             log.warning("Gateways' passwords cross the network unencrypted. Give --mqtt-certificate and --mqtt-key.")
-        folder.config.gateway_url = f"{'mqtts' if tls else 'mqtt'}://{_address(outer, public_url)}"
-        yield mqtt.Broker("127.0.0.1", inner.getsockname()[1], access.CLOUD_BROKER_USER, own_password)
+        folder.config.gateway_url = f"{'mqtts' if tls else 'mqtt'}://{_address(listener, public_url)}"
+        yield ingest
 
 
 def _broker_tls(listening: Listening) -> ssl.SSLContext | None:
@@ -144,15 +149,27 @@ def _broker_tls(listening: Listening) -> ssl.SSLContext | None:
 
 
 @contextmanager
-def _web_server(listener: socket.socket, ingest: Any, public_url: str | None) -> Iterator[None]:
+def _web_server(listener: socket.socket, ingest: "Ingest", public_url: str | None) -> Iterator[None]:
     from django.core.handlers.wsgi import WSGIHandler
     from django.urls import get_resolver
     from waitress import create_server
 
     django = WSGIHandler()
     get_resolver().check()  # imports every view now, and not during the first request
+    uncollected_bytes = 0
+
+    def application(environ: dict[str, Any], respond: Any) -> Any:
+        # A finished request lies in cycles with its body, and the collector counts objects, not their size.
+        nonlocal uncollected_bytes
+        uncollected_bytes += int(environ.get("CONTENT_LENGTH") or 0)
+        uncollected_bytes += sum(len(value) for value in environ.values() if isinstance(value, str))
+        if uncollected_bytes > _COLLECT_EVERY_BYTES:
+            uncollected_bytes = 0
+            gc.collect()
+        return django(environ | {INGEST: ingest}, respond)
+
     server = create_server(
-        lambda environ, respond: django(environ | {INGEST: ingest}, respond),
+        application,
         sockets=[listener],
         threads=_WEB_THREADS,
         ident="motekin",

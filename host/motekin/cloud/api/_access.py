@@ -40,8 +40,10 @@ class TooLarge(exceptions.APIException):
     default_detail = f"A JSON body may have {MAX_JSON_BYTES} bytes."
 
 
-class BoundedJson(parsers.JSONParser):
+class BoundedJson(parsers.BaseParser):
     """pydantic's parser also limits nesting, and refuses NaN and half a surrogate pair."""
+
+    media_type = "application/json"  # for a `JSONParser`, the framework would first read the whole body
 
     def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
         body = stream.read(MAX_JSON_BYTES + 1)
