@@ -5,18 +5,17 @@ import ipaddress
 import logging
 import socket
 import ssl
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from filelock import Timeout
 
 from motekin import mqtt
-from motekin.cloud import settings
+from motekin.cloud import settings, web
 from motekin.cloud.folder import EMBEDDED, SQLITE, Folder
 from motekin.errors import InputError
 
@@ -27,8 +26,6 @@ log = logging.getLogger(__name__)
 
 INGEST = "motekin.ingest"  # the key of this process's `Ingest` in a request's environment
 
-_WEB_THREADS = 8
-_COLLECT_EVERY_BYTES = 8 << 20  # of requests
 _ROLL_UP_S = 15
 _PRUNE_S = 300
 
@@ -59,11 +56,11 @@ def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) ->
     """Everything runs while the block does. The addresses are then in `folder.config`."""
     with alone(folder), ExitStack() as stack:
         public_url = _check_url(listening.public_url)
-        web = stack.enter_context(_listen(listening.host, listening.port, "--port"))
-        settings.configure(folder, public_url, any_host=web.getsockname()[0] not in ("127.0.0.1", "::1"))
+        listener = stack.enter_context(_listen(listening.host, listening.port, "--port"))
+        settings.configure(folder, public_url, any_host=listener.getsockname()[0] not in ("127.0.0.1", "::1"))
         from motekin.cloud import commands, jobs, kinship, retention, series, training
 
-        if not _is_loopback(web) and not (public_url or "").startswith("https"):
+        if not _is_loopback(listener) and not (public_url or "").startswith("https"):
             log.warning("Pages and tokens cross the network unencrypted. Put an HTTPS proxy in front, and give --url.")
         if folder.config.broker == EMBEDDED:
             ingest = stack.enter_context(_with_embedded_broker(folder, listening, public_url))
@@ -73,8 +70,8 @@ def serve(folder: Folder, listening: Listening, train_every_s: float = 86400) ->
         stack.enter_context(jobs.repeating("roll-ups", _ROLL_UP_S, series.roll_up))
         stack.enter_context(jobs.repeating("retention", _PRUNE_S, retention.prune))
         stack.enter_context(jobs.repeating("layouts", 1, kinship.draw_layouts))
-        stack.enter_context(_web_server(web, ingest, public_url))
-        folder.config.url = public_url or f"http://{_address(web)}/"
+        stack.enter_context(web.serving(listener, _application(ingest), public_url))
+        folder.config.url = public_url or f"http://{_address(listener)}/"
         folder.save()
         stack.enter_context(training.running(folder.path, train_every_s))  # a trainer reads the saved folder
         _spare_the_collector()
@@ -148,42 +145,13 @@ def _broker_tls(listening: Listening) -> ssl.SSLContext | None:
     return tls
 
 
-@contextmanager
-def _web_server(listener: socket.socket, ingest: "Ingest", public_url: str | None) -> Iterator[None]:
+def _application(ingest: "Ingest") -> web.Application:
     from django.core.handlers.wsgi import WSGIHandler
     from django.urls import get_resolver
-    from waitress import create_server
 
     django = WSGIHandler()
     get_resolver().check()  # imports every view now, and not during the first request
-    uncollected_bytes = 0
-
-    def application(environ: dict[str, Any], respond: Any) -> Any:
-        # A finished request lies in cycles with its body, and the collector counts objects, not their size.
-        nonlocal uncollected_bytes
-        uncollected_bytes += int(environ.get("CONTENT_LENGTH") or 0)
-        uncollected_bytes += sum(len(value) for value in environ.values() if isinstance(value, str))
-        if uncollected_bytes > _COLLECT_EVERY_BYTES:
-            uncollected_bytes = 0
-            gc.collect()
-        return django(environ | {INGEST: ingest}, respond)
-
-    server = create_server(
-        application,
-        sockets=[listener],
-        threads=_WEB_THREADS,
-        ident="motekin",
-        url_scheme=urlsplit(public_url or "http:").scheme,
-        max_request_body_size=mqtt.MAX_MODEL_BYTES + 1,
-        asyncore_use_poll=True,
-    )
-    thread = threading.Thread(target=server.run, name="web", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.task_dispatcher.shutdown(timeout=2)  # first, since a finishing request needs what `close` closes
-        server.trigger.pull_trigger(server.close)
+    return lambda environ, respond: django(environ | {INGEST: ingest}, respond)
 
 
 def _listen(host: str, port: int, option: str) -> socket.socket:

@@ -1,9 +1,11 @@
 """A server with little memory to spare outlasts clients that send too much, or too fast, or never read."""
 
 import http.client
+import itertools
 import resource
 import socket
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from motekin import mqtt
+from motekin.cloud import web
 from sites import T0, Site
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's data")
@@ -129,3 +132,22 @@ def test_large_forms_are_not_kept_after_their_answer(site):
     body = f"csrfmiddlewaretoken={cookie.partition('=')[2]}&username=".encode() + b"x" * 2 * MB
     headers = {"Content-Type": "application/x-www-form-urlencoded", "Cookie": cookie}
     assert {post(site, "/sign-in", body, headers) for _ in range(FLOOD_BYTES // len(body))} == {200, 429}
+
+
+def test_downloads_that_nobody_reads_give_their_threads_back():
+    started = threading.Semaphore(0)
+
+    def application(environ, respond):
+        respond("200 OK", [])
+        started.release()
+        return itertools.repeat(bytes(MB)) if environ["PATH_INFO"] == "/endless" else [b"still here"]
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        stack.enter_context(web.serving(listener, application, None, stalled_ms=500))
+        links = [http.client.HTTPConnection(*listener.getsockname(), timeout=60) for _ in range(web.THREADS + 1)]
+        for link in links[1:]:
+            stack.enter_context(closing(link)).request("GET", "/endless")
+            assert started.acquire(timeout=60)
+        stack.enter_context(closing(links[0])).request("GET", "/")
+        assert links[0].getresponse().read() == b"still here"
