@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations
 
 from django.db.models import F
 
@@ -36,7 +37,12 @@ def usable(sketch: bytes | None) -> bool:
 def typical(streams: Sequence[Stream]) -> Stream:
     sketched = [stream for stream in streams if usable(stream.sketch)]
     distance, places = distance_among(sketched), range(len(sketched))
-    return sketched[min(places, key=lambda a: sum(distance(a, b) for b in places))] if sketched else streams[0]
+    apart = [0.0] * len(sketched)
+    for a, b in combinations(places, 2):
+        far = distance(a, b)
+        apart[a] += far
+        apart[b] += far
+    return sketched[min(places, key=apart.__getitem__)] if sketched else streams[0]
 
 
 def draw_layouts() -> Iterator[None]:

@@ -19,6 +19,7 @@ _UNKNOWN = Q(status="unknown")
 _UNSURE = Q(status="inferred", confidence__lt=SURE)
 _CARDS_A_PAGE = 12
 _SAMPLE = 16  # a typical member is as easily found among this many as among all
+_SHOWN = 4  # of a group
 _SPARKLINE_READINGS = 288
 
 NAV = Nav("Review", "review", 30, lambda: len(_items()))
@@ -29,7 +30,7 @@ def review(request: HttpRequest) -> HttpResponse:
     labels = Command.objects.filter(kind="label").exclude(state="replaced").select_related("stream__device", "gateway")
     facts = {
         "page": page,
-        "cards": [_card(*item) for item in page],
+        "cards": _cards(dict(page)),
         "labelled": [(command, _kin_named(command)) for command in labels.order_by("-pk")[:3]],
         **label_choices(),
     }
@@ -55,26 +56,32 @@ def _items() -> list[tuple[int, int]]:
     ]
 
 
-def _card(id: int, size: int) -> dict[str, Any]:
+def _cards(sizes: dict[int, int]) -> list[dict[str, Any]]:
     from motekin.cloud.pages._charts import sparkline  # numpy and plotly would slow the server's start
 
     streams = Stream.objects.select_related("device__gateway")
-    stream, others = streams.get(pk=id), []
-    asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream=stream)
-    if size > 1:
-        group = streams.filter(_UNKNOWN, device__gateway=stream.device.gateway_id, cluster=stream.cluster)
-        group = group.filter(device__removed=False)
-        others = list(group.order_by("pk")[:_SAMPLE]) or [stream]
-        stream = kinship.typical(others)
-        asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream__in=others)
-    return {
-        "stream": stream,
-        "size": size,
-        "others": [other for other in others if other != stream][:3],
-        "more": max(0, size - 4),
-        "spark": sparkline(series.read(stream.pk, limit=_SPARKLINE_READINGS, newest=True)),
-        "command": asked.last(),
-    }
+    groups = {id: [id] for id in sizes}
+    for id, gateway, cluster in streams.filter(pk__in=sizes).values_list("pk", "device__gateway", "cluster"):
+        if sizes[id] > 1:
+            kin = Stream.listed.filter(_UNKNOWN, device__gateway=gateway, cluster=cluster).order_by("pk")
+            if sample := list(kin.only("sketch", "weights")[:_SAMPLE]):
+                typical = kinship.typical(sample).pk
+                groups[id] = [typical, *(each.pk for each in sample if each.pk != typical)]
+    shown = streams.in_bulk([id for group in groups.values() for id in group[:_SHOWN]])
+    card_of = {member: id for id, group in groups.items() for member in group}
+    asked = Command.objects.filter(kind="label", state__in=commands.OPEN, stream__in=card_of).order_by("pk")
+    last_asked = {card_of[command.stream_id]: command for command in asked}
+    return [
+        {
+            "stream": shown[group[0]],
+            "size": sizes[id],
+            "others": [shown[other] for other in group[1:_SHOWN]],
+            "more": max(0, sizes[id] - _SHOWN),
+            "spark": sparkline(series.read(group[0], limit=_SPARKLINE_READINGS, newest=True)),
+            "command": last_asked.get(id),
+        }
+        for id, group in groups.items()
+    ]
 
 
 def _kin_named(command: Command) -> int:
