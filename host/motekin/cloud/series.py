@@ -22,10 +22,12 @@ TABLES = ("cloud_reading", "cloud_rollup", "cloud_watermark")
 
 _LOCK = "readings"
 _ROWS_A_STATEMENT = 250
+_ROWS_A_PIECE = 5000
 _HOURS_A_STEP = 24 * 7
 _STREAMS_A_STEP = 25
 _PLAIN_COLUMNS = "stream_id, time_ms, value"
 _COLUMNS = "time_ms, span_ms, value, state, anomaly, approximate, samples, minimum, maximum"
+_PERIOD = "stream_id = %s AND time_ms >= %s AND time_ms < %s AND (time_ms > %s OR span_ms >= %s)"
 _USABLE = "stream_id = %(stream)s AND anomaly IS NULL AND value IS NOT NULL"
 _PARTS = "COALESCE(samples, 1)", "value * COALESCE(samples, 1)", "COALESCE(minimum, value)", "COALESCE(maximum, value)"
 _TOTALS = "SUM({}), SUM({}), MIN({}), MAX({})".format(*_PARTS)
@@ -237,20 +239,36 @@ def read(
     # Without statistics SQLite would rather scan the stream than use the index.
     index = "INDEXED BY flagged_readings" if flagged and not db.is_postgres() else ""
     rows = db.query(
-        f"SELECT {_COLUMNS} FROM cloud_reading {index} WHERE stream_id = %s AND time_ms >= %s AND time_ms < %s "
-        f"AND (time_ms > %s OR span_ms >= %s) {'AND anomaly IS NOT NULL' if flagged else ''} "
+        f"SELECT {_COLUMNS} FROM cloud_reading {index} WHERE {_PERIOD} {'AND anomaly IS NOT NULL' if flagged else ''} "
         f"ORDER BY time_ms {order}, span_ms {order} LIMIT %s",
         [stream, start_ms, end_ms, start_ms, start_span_ms, limit],
     )
     return list(map(tuple.__new__, repeat(Row), reversed(rows) if newest else rows))
 
 
-def read_all(stream: int, start_ms: int = 0, end_ms: int = END_MS) -> Iterator[list[Row]]:
-    """A period in pieces, each a query of its own, so that a slow reader holds neither memory nor a transaction."""
-    span_ms = 0
-    while rows := read(stream, start_ms, end_ms, 5000, start_span_ms=span_ms):
-        yield rows
-        start_ms, span_ms = rows[-1].time_ms, rows[-1].span_ms + 1
+def read_all(stream: int, start_ms: int = 0, end_ms: int = END_MS) -> Iterator[list[tuple[int, int, float | Row]]]:
+    """A period in pieces, each a query of its own, so that a slow reader holds neither memory nor a transaction.
+
+    A reading is its time, its span, and its number if it has nothing more to say, or else its whole row. Fetching
+    every column of every reading would take three times as long.
+    """
+    span_ms, bare = 0, "span_ms = 0 AND approximate = 0 AND anomaly IS NULL AND samples IS NULL AND value IS NOT NULL"
+    while piece := db.query(
+        f"SELECT time_ms, span_ms, CASE WHEN {bare} THEN value END FROM cloud_reading WHERE {_PERIOD} "
+        "ORDER BY time_ms, span_ms LIMIT %s",
+        [stream, start_ms, end_ms, start_ms, span_ms, _ROWS_A_PIECE],
+    ):
+        is_last, (last_ms, last_span_ms, _) = len(piece) < _ROWS_A_PIECE, piece[-1]
+        if None in map(itemgetter(2), piece):
+            sql = f"SELECT {_COLUMNS} FROM cloud_reading WHERE {_PERIOD} AND NOT ({bare})"
+            whole = {row[:2]: Row(*row) for row in db.query(sql, [stream, start_ms, last_ms + 1, start_ms, span_ms])}
+            # Retention may have deleted one since the first query.
+            kept = (each for each in piece if each[2] is not None or each[:2] in whole)
+            piece = [each if each[2] is not None else (*each[:2], whole[each[:2]]) for each in kept]
+        yield piece
+        if is_last:
+            return
+        start_ms, span_ms = last_ms, last_span_ms + 1
 
 
 def latest(streams: Sequence[int] | None = None) -> dict[int, Row]:

@@ -131,10 +131,14 @@ def _marked_readings(stream: int, marks: list[Mark], room: int) -> np.ndarray:
     parts, done_ms = [np.empty((0, 2))], 0
     for mark in marks:
         start_ms, done_ms = max(done_ms, int(1000 * (mark.start_s - context_s))), int(1000 * mark.end_s)
-        for rows in series.read_all(stream, start_ms, done_ms):
-            usable = [row for row in rows if row.number is not None and row.anomaly not in anomaly.BROKEN]
+        for piece in series.read_all(stream, start_ms, done_ms):
             # A tick's value is the mean of what came before it, so a summary stands at its end.
-            parts.append(np.reshape([((row.time_ms + row.span_ms) / 1000, row.number) for row in usable], (-1, 2)))
+            usable = [
+                ((time_ms + span_ms) / 1000, said if isinstance(said, float) else said.number)
+                for time_ms, span_ms, said in piece
+                if isinstance(said, float) or (said.number is not None and said.anomaly not in anomaly.BROKEN)
+            ]
+            parts.append(np.array(usable, float).reshape(-1, 2))
             if (room := room - len(usable)) < 0:
                 raise InputError(f"the marked periods hold over {_MOST_READINGS:,} readings; mark shorter ones")
     return np.concatenate(parts)

@@ -2,13 +2,14 @@ import csv
 import io
 import json
 import re
+from datetime import datetime
 from importlib.resources import files
 from urllib.parse import quote, urljoin
 
 import jsonschema
 import pytest
 
-from motekin.mqtt import Reading, Readings
+from motekin.mqtt import Reading, Readings, Summary
 from sites import T0
 
 LAMP = {
@@ -88,6 +89,22 @@ def test_csv_export_is_whole_and_holds_no_formula(site, gateway):
         "'-",
     ]
     assert (rows[-1]["value"], rows[-1]["anomaly"]) == ("' =cmd", "'=odd")
+
+
+def test_csv_export_keeps_unusual_readings_in_their_places(site, gateway):
+    """The 5,000th reading ends a piece, and shares its time with a summary."""
+    readings = [
+        Reading("d", "a", T0 + 0.125 * at, at / 7, "spike" if at % 999 == 0 else None, at % 2500 == 1)
+        for at in range(10_001)
+    ]
+    readings.insert(5000, readings[4999]._replace(summary=Summary(60, 3, 1.0, 900.0)))
+    gateway.send(*(Readings(readings[at : at + 5000]) for at in range(0, len(readings), 5000)))
+    body = site.request("GET", f"api/readings.csv?gateway={gateway.name}").body
+    rows = list(csv.reader(io.StringIO(body.decode())))[1:]
+    assert [(datetime.fromisoformat(row[0]).timestamp(), float(row[3]), row[7], bool(row[8])) for row in rows] == [
+        (each.time_s, each.value, each.anomaly or "", each.approximate) for each in readings
+    ]
+    assert [(at, row[9:]) for at, row in enumerate(rows) if any(row[9:])] == [(5000, ["60.0", "3", "1.0", "900.0"])]
 
 
 def test_a_descriptions_links_return_the_readings(site, gateway):

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import QuerySet
@@ -20,7 +21,7 @@ from motekin.cloud import series
 from motekin.cloud.api._base import id_field, name_field, query
 from motekin.cloud.models import Stream
 from motekin.spreadsheet import inert
-from motekin.times import iso
+from motekin.times import iso, iso_each
 
 INTERVALS_S = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600, "6h": 21600, "1d": 86400}
 BUCKETS_A_PAGE = 2000
@@ -153,19 +154,23 @@ def export(request: Any) -> StreamingHttpResponse:
 def _csv(streams: QuerySet, start_ms: int, end_ms: int) -> Iterator[str]:
     yield _CSV_HEADER
     for id, *names in streams.values_list("pk", "device__name", "name", "device__gateway__name", "quantity", "unit"):
-        device, channel, *about = map(inert, names)
+        device, channel, *about = cells = [inert(name) for name in names]
         # Nearly every row is a bare number, and differs from the last only in two cells that need no quotes.
         before, after = _line("", device, channel, "")[:-2], _line("", *about, *[None] * 6)
-        for rows in series.read_all(id, start_ms, end_ms):
-            write = csv.writer(text := io.StringIO()).writerow
-            for time_ms, span_ms, number, state, anomaly, approximate, samples, least, most in rows:
-                if span_ms or anomaly or approximate or samples or number is None:
-                    flags = inert(anomaly), "true" if approximate else "", span_ms / 1000 or ""
-                    cells = device, channel, inert(state) or number, *about, *flags, samples, least, most
-                    write((iso(time_ms / 1000), *cells))
-                else:
-                    text.write(f"{iso(time_ms / 1000)}{before}{number}{after}")
-            yield text.getvalue()
+        for piece in series.read_all(id, start_ms, end_ms):
+            yield "".join(
+                [
+                    f"{time}{before}{said}{after}" if type(said) is float else _whole_line(time, said, cells)
+                    for time, (_, _, said) in zip(iso_each(map(itemgetter(0), piece)), piece, strict=True)
+                ]
+            )
+
+
+def _whole_line(time: str, row: Any, names: list[str | None]) -> str:
+    device, channel, *about = names
+    flags = inert(row.anomaly), "true" if row.approximate else "", row.span_ms / 1000 or ""
+    spread = row.samples, row.minimum, row.maximum
+    return _line(time, device, channel, inert(row.state) or row.number, *about, *flags, *spread)
 
 
 def _line(*cells: object) -> str:
