@@ -1,6 +1,6 @@
 """Measures the anomaly detector: speed and MUSE beside their peers, and what it catches in real recordings.
 
-    make bench PARTS=detect     # or, after that, tools/bench/run detect [PART ...]
+    make bench ONLY=detect      # or, after that, tools/bench/run detect [PART ...]
 
 Times are CPU times. Every part but `gateway` reads the recordings in ../shared/data, or in DATA.
 """

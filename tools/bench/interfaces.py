@@ -9,11 +9,15 @@ import argparse
 import gzip
 import os
 import re
+import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +25,7 @@ import polars as pl
 
 from imitated import STAND_IN
 from measure import MOTEKIN, ROOT, command, header, row, timed
+from motekin import mqtt
 from motekin.sim import greenhouse
 from sites import Site
 
@@ -147,6 +152,45 @@ def allocate(scale: int) -> Rows:
         yield "`POST /api/allocate`", by_the_clock(post)
 
 
+def states(scale: int) -> Rows:
+    """A node's days and nights, marked for a week or for ten."""
+    from motekin.times import iso
+
+    days = 7 * scale
+    times_s = START_S + np.arange(0, 86400 * days, PERIOD_S)
+    with Site(Path("cloud").resolve()) as site, site.gateway() as gateway:
+        for quantity in greenhouse.UNITS:
+            values = greenhouse.values(quantity, 0, times_s, seed=9).tolist()
+            rows = [mqtt.Reading("node", quantity, *each) for each in zip(times_s.tolist(), values, strict=True)]
+            gateway.send(*(mqtt.Readings(rows[at : at + 5000]) for at in range(0, len(rows), 5000)))
+        sensor = site.request("POST", "api/virtual-sensors", {"device": 1, "name": "daylight"}).json["id"]
+
+        def mark_and_train() -> None:
+            for day, (state, hour) in product(range(days), (("night", 0), ("day", 10))):
+                start_s = START_S + 86400 * day + 3600 * hour
+                mark = {"sensor": sensor, "start": iso(start_s), "end": iso(start_s + 5 * 3600), "state": state}
+                assert site.request("POST", "api/marks", mark).status == 201
+            training = site.request("POST", f"api/virtual-sensors/{sensor}/train", {}).json
+            while training["state"] in ("queued", "running"):
+                time.sleep(0.05)
+                training = site.get(f"api/trainings/{training['id']}")
+            assert training["state"] == "done", training
+
+        yield "Marking and training a virtual sensor by the API", by_the_clock(mark_and_train)
+
+
+def export_with_pandas(database: Path) -> None:
+    import pandas
+
+    query = (
+        "SELECT time_ms, d.name, s.name, value, quantity, unit, anomaly FROM cloud_reading r "
+        "JOIN cloud_stream s ON s.id = r.stream_id JOIN cloud_device d ON d.id = s.device_id"
+    )
+    with closing(sqlite3.connect(database)) as db:
+        for part in pandas.read_sql(query, db, chunksize=100_000, parse_dates={"time_ms": "ms"}):
+            part.to_csv(index=False)
+
+
 def cloud(scale: int) -> Rows:
     """1,000 streams and 1.5 million readings, or 10,000 and 10.5 million."""
     from cloud import fill
@@ -160,16 +204,19 @@ def cloud(scale: int) -> Rows:
             assert site.request("GET", address).status == 200
 
         yield "`GET /api/readings.csv`, everything", by_the_clock(get, "api/readings.csv")
+        yield "pandas, the same from the database's file", by_the_clock(export_with_pandas, data / "cloud.sqlite3")
         yield "`GET /things`, everything", by_the_clock(get, "things")
         search = "search", "stuffy", f"--directory={site.url}", "--model=none"
         asked = command(*search, env=os.environ | {"MOTEKIN_TOKEN": site.token})
         yield "`search --directory`, no model", f"{asked.wall_s:.2f} s"
         yield "`cloud backup`", command("cloud", "backup", "backup", f"--data={data}")
+    vacuum = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('VACUUM INTO ?', ['copy'])"
+    yield "SQLite's `VACUUM INTO`", command(data / "cloud.sqlite3", program=(sys.executable, "-c", vacuum))
     yield "`cloud restore`", command("cloud", "restore", "backup", "--data=restored")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, read, describe, detect, allocate, cloud)}
+    parts = {part.__name__: part for part in (start, read, describe, detect, allocate, states, cloud)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     names = parser.parse_args().parts or parts
