@@ -11,7 +11,7 @@ from motekin.classify._context import features_per_sensor
 from motekin.classify._folds import stretches
 from motekin.classify._methods import find_method
 from motekin.classify._model import Model
-from motekin.classify.training import Examples, Trained, train
+from motekin.classify.training import Examples, Trained, check_windows, train
 from motekin.errors import InputError
 from motekin.progress import Progress, quiet
 from motekin.tables import TIME_NAMES, Table, read_table
@@ -43,6 +43,7 @@ def train_table(
 ) -> Trained:
     """Learn the column `label` from every column of readings."""
     find_method(method)
+    check_windows([window])
     table = _read(path, [label, *filter(None, [group])])
     label, group = table.require(label), table.require(group) if group else None
     if label == group:

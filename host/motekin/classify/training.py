@@ -159,9 +159,13 @@ def train(
     )
 
 
-def _check(examples: Examples, classes: tuple[str, ...], labels: np.ndarray, windows: Sequence[int]) -> None:
+def check_windows(windows: Sequence[int]) -> None:
     if not all(1 <= window <= MAX_WINDOW for window in windows):
         raise InputError(f"the window must be 1 to {MAX_WINDOW:,} rows")
+
+
+def _check(examples: Examples, classes: tuple[str, ...], labels: np.ndarray, windows: Sequence[int]) -> None:
+    check_windows(windows)
     if len(examples.sensors) > MAX_SENSORS:
         raise InputError(f"there are {len(examples.sensors):,} sensors, past the limit of {MAX_SENSORS}")
     if not classes:

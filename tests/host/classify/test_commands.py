@@ -143,7 +143,7 @@ def test_untidy_columns_get_a_result_and_messages(save):
         (day().select("state", note=pl.lit("x")), {}, "no column holds readings"),
         (day().select("state", channel=pl.lit("x"), value="light"), {}, "a column for each sensor"),
         (day(), {"group": "state"}, "not the label"),
-        (day(), {"window": 10**6}, "window must be 1 to 2,000"),
+        (day(), {"window": 10**30}, "window must be 1 to 2,000"),
         (day(), {"method": "forest"}, "unknown method"),
     ],
 )

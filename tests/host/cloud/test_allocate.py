@@ -69,6 +69,7 @@ def test_mistakes_get_a_clear_answer(small_site):
         answer = post(small_site, **{"ranges": upload(RANGES), "budget": 2} | fields)
         assert answer.status == 400 and words in answer.json["detail"], (fields, answer.body)
     assert small_site.request("POST", "api/allocate", {"budget": 2}).status == 415
+    assert "multipart form" in small_site.request("POST", "api/allocate").json["detail"]
 
 
 def test_the_schema_has_every_field_of_the_form(small_site):

@@ -51,6 +51,8 @@ class Allocate(APIView):
         """Chooses the few moving users who together sense the most ground. The upload is not kept."""
         if request.query_params:
             raise exceptions.ParseError("Options go in the form, beside the file, and not in the address.")
+        if not request.data:
+            raise exceptions.ParseError("Send a multipart form, with the file `ranges` and the field `budget`.")
         if twice := [name for name, values in request.data.lists() if len(values) > 1]:
             raise exceptions.ParseError(f"{twice[0][:60]!r} was sent twice. Several track files go in one zip.")
         try:

@@ -89,8 +89,11 @@ class ThingQuery(serializers.Serializer):
     format = serializers.ChoiceField(["array", "collection"], default="array")
 
 
+_LISTING = {"oneOf": [{"type": "array", "items": {"type": "object"}}, {"type": "object", "title": "ThingCollection"}]}
+
+
 class Things(_DirectoryView):
-    @extend_schema(operation_id="things_list", parameters=[ThingQuery], responses={(200, LIST): list[dict]})
+    @extend_schema(operation_id="things_list", parameters=[ThingQuery], responses={(200, LIST): _LISTING})
     def get(self, request: Any) -> Response | StreamingHttpResponse:
         """Thing Descriptions in order of id. Without a limit, all of them."""
         asked, base_url = checked(ThingQuery, request.query_params.dict()), _base_url(request)

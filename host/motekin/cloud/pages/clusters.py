@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from motekin.cloud import kinship
@@ -48,7 +48,7 @@ def picture(request: HttpRequest, gateway: int) -> JsonResponse:
     from motekin.describe import StreamResult
     from motekin.describe.figures import cluster_figure
 
-    layout = Layout.objects.filter(gateway=gateway).first()
+    layout = Layout.objects.filter(gateway=get_object_or_404(Gateway, pk=gateway)).first()
     places = {id: (x, y) for id, x, y in layout.points} if layout else {}
     fields = ("pk", "device", "device__name", "name", "quantity", "status", "cluster", "confidence")
     found = list(Stream.objects.filter(pk__in=places).values_list(*fields))
