@@ -40,7 +40,8 @@ class Detector:
         self._backlogs: dict[Key, _Backlog] = {}
         self._nodes: dict[str, Node] = {}
         self._told: dict[Key, str | None] = {}  # by `set_kind`, which outranks the model
-        self._newest: dict[str, deque[Lane]] = {}  # of each kind: the kin of a stream that the model has not seen
+        # Of each kind: the kin of a stream that the model has not seen. All who have one as kin share its tuple.
+        self._newest: dict[str, deque[tuple[Lane, float, float]]] = {}
         self._episodes = Episodes(first_episode)
         self.swap(model)
 
@@ -208,19 +209,20 @@ class Detector:
             lane.kin = []
         if lane.kind is not None:
             newest = self._newest.setdefault(lane.kind, deque(maxlen=MAX_KIN))
+            own = lane, 1.0, 0.0
             for other in newest:
-                for one, two in ((lane, other), (other, lane)):
+                for one, kin in ((lane, other), (other[0], own)):
                     if not one.trained and len(one.kin) < MAX_KIN:
-                        one.kin.append((two, 1.0, 0.0))
-            newest.append(lane)
+                        one.kin.append(kin)
+            newest.append(own)
 
     def _unlink(self, lane: Lane) -> None:
         """Stop a stream from being anyone's kin."""
         if lane.kind is None:
             return
         self._episodes.kind_sizes[lane.kind] -= 1
-        if lane in (newest := self._newest.setdefault(lane.kind, deque())):
-            newest.remove(lane)
+        if (own := (lane, 1.0, 0.0)) in (newest := self._newest.setdefault(lane.kind, deque())):
+            newest.remove(own)
         if not newest:
             del self._newest[lane.kind]
         for other in self._lanes.values():
