@@ -3,7 +3,7 @@
 import re
 
 # Where the comma is the decimal mark, a spreadsheet starts a new cell at each semicolon, even between quotes.
-_FORMULA_START = re.compile(r"^(?=[\t\r\n])|(?:^|(?<=[;\t\r\n]))(?=[ \"\xa0\u3000]*[=+@＝＋－＠-])")
+_FORMULA_START = re.compile(r"^(?=[\t\r\n])|(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+@＝＋－＠-])")
 
 
 def inert(text: str | None) -> str | None:

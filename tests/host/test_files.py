@@ -55,6 +55,7 @@ def test_a_report_replaces_an_earlier_one(command_line, tmp_path):
     [
         ("=1+1", "'=1+1"),
         (" @a", "' @a"),
+        ("\u2003\x0c=1", "'\u2003\x0c=1"),
         ("\tbed", "'\tbed"),
         ("bed;=1+1", "bed;'=1+1"),
         ('bed;"=1', "bed;'\"=1"),
