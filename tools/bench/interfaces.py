@@ -1,6 +1,6 @@
 """Each feature through each interface that users call, at the usual size and ten times that. All input is simulated.
 
-    tools/bench/run interfaces [start] [read] [describe] [detect] [allocate] [cloud]
+    tools/bench/run interfaces [start] [read] [describe] [detect] [allocate] [states] [cloud]
 
 Times are CPU seconds, but by the clock where a server answers. The usual site is 100 nodes of four channels, for a day.
 """
