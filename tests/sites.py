@@ -68,6 +68,13 @@ class Site:
         assert answer.status == 200, answer
         return answer.json
 
+    def sign_in(self):
+        """The headers that a signed-in browser sends with a form."""
+        answer = self.request("GET", self.cloud.sign_in_link())
+        cookies = [each.split(";")[0] for each in answer.headers.get_all("Set-Cookie")]
+        [csrf] = [each.split("=")[1] for each in cookies if each.startswith("motekin_csrf")]
+        return {"Cookie": "; ".join(cookies), "X-CSRFToken": csrf}
+
     def all(self, path):
         """Every page."""
         found = []

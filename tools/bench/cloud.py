@@ -245,8 +245,7 @@ def pages(folder, postgres, scale):
         print(f"{site.metric('readings_total'):,.0f} readings in {time.perf_counter() - started_s:.0f} s", flush=True)
         while site.metric("streams_awaiting_rollup"):
             time.sleep(3)
-        cookies = site.request("GET", site.cloud.sign_in_link()).headers.get_all("Set-Cookie")
-        headers = {"Cookie": "; ".join(cookie.split(";")[0] for cookie in cookies), "Accept-Encoding": "gzip"}
+        headers = site.sign_in() | {"Accept-Encoding": "gzip"}
         print(f"{'ms, of 40 requests':32} {'median':>7} {'95th':>7} {'CPU 95th':>9}")
         for name, address in addresses(site, random.Random(0), gateways * STREAMS_A_GATEWAY).items():
             wall_ms, cpu_ms = 1000 * np.array([time_request(site, address(), headers, pids) for _ in range(40)]).T

@@ -33,8 +33,7 @@ def description(rng, node, channels, time_s=T0):
 def measure(site, gateways, streams, channels):
     rng, nodes = random.Random(0), range(streams // GATEWAYS // channels)
     server = psutil.Process(site.cloud.process.pid)
-    signed_in = site.request("GET", site.cloud.sign_in_link()).headers.get_all("Set-Cookie")
-    cookies = {"Cookie": "; ".join(cookie.split(";")[0] for cookie in signed_in)}
+    cookies = site.sign_in()
 
     def describe(gateway, nodes, time_s):
         gateway.say_online()

@@ -83,9 +83,15 @@ def add_gateway(name: str, replace: bool) -> str:
     return password
 
 
-def revoke_gateway(name: str) -> None:
-    if not Gateway.objects.filter(name=name).update(password_hash=""):
+def find_gateway(name: str) -> Gateway:
+    gateway = Gateway.objects.filter(name=name).first()
+    if gateway is None:
         raise InputError(f"there is no gateway {name!r}")
+    return gateway
+
+
+def revoke_gateway(name: str) -> None:
+    Gateway.objects.filter(pk=find_gateway(name).pk).update(password_hash="")
 
 
 def is_gateway(name: str, password: str) -> bool:

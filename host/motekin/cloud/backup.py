@@ -35,7 +35,7 @@ def back_up(path: Path) -> None:
                     db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
                     _copy("default", _FILE)
             else:
-                db.execute("PRAGMA mmap_size = 0")  # each page is read once
+                db.stop_mapping()
                 db.execute("VACUUM INTO %s", [str(draft)])
         except DatabaseError as error:
             raise InputError(f"cannot write {path}: {error}") from error

@@ -12,6 +12,12 @@ def is_postgres() -> bool:
     return connection.vendor == "postgresql"
 
 
+def stop_mapping() -> None:
+    """For work that reads each page once: SQLite's mapped pages would only add to the process's memory."""
+    if not is_postgres():
+        execute("PRAGMA mmap_size = 0")
+
+
 @contextmanager
 def writing(lock: str, shared: bool = False) -> Iterator[None]:
     """A transaction that holds the named lock against every process. In SQLite any transaction holds them all."""

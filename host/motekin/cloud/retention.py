@@ -6,14 +6,12 @@ wipe a history.
 
 from collections.abc import Iterator
 
-from motekin.cloud import series
+from motekin.cloud import access, series
 from motekin.cloud.models import Gateway, Stream
-from motekin.errors import InputError
 
 
 def keep(gateway: str, days: int) -> None:
-    if not Gateway.objects.filter(name=gateway).update(keep_days=days):
-        raise InputError(f"there is no gateway {gateway!r}")
+    Gateway.objects.filter(pk=access.find_gateway(gateway).pk).update(keep_days=days)
 
 
 def prune() -> Iterator[None]:

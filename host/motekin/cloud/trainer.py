@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from motekin import anomaly, mqtt
-from motekin.cloud import db, series, training
+from motekin.cloud import access, db, series, training
 from motekin.cloud.models import Gateway, Mark, Stream, Training, VirtualSensor
 from motekin.cloud.registry import LOCK
 from motekin.errors import InputError
@@ -41,9 +41,7 @@ def run(id: int) -> None:
 
 def run_now(name: str) -> Training:
     """Trains a gateway's anomaly model in this process, whether or not the server runs."""
-    gateway = Gateway.objects.filter(name=name).first()
-    if gateway is None:
-        raise InputError(f"there is no gateway {name!r}")
+    gateway = access.find_gateway(name)
     result = _train_anomalies(gateway)
     with db.writing(LOCK):
         made = Training.objects.create(gateway=gateway, author="command line", asked_s=gateway.now_s, state="running")
@@ -53,8 +51,7 @@ def run_now(name: str) -> Training:
 
 def _train_anomalies(gateway: Gateway) -> Result:
     """Kin are always of one kind, so kinds are trained one after another, and a large one in parts."""
-    if not db.is_postgres():
-        db.execute("PRAGMA mmap_size = 0")  # each page is read once
+    db.stop_mapping()
     streams = Stream.listed.filter(device__gateway=gateway).exclude(device__source="virtual")
     rows = streams.order_by("device__place", "pk").values_list("pk", "device__name", "name", "quantity", "unit")
     listed = [(stream_kind(*label) or "", id, (device, channel)) for id, device, channel, *label in rows]

@@ -75,10 +75,7 @@ def test_bad_requests_get_a_clear_answer(site, gateway):
 def test_no_page_fails_on_an_id_too_large_for_the_database(site):
     sources = "".join(each.read_text() for each in files("motekin.cloud.pages").iterdir() if each.is_file())
     paths = [re.sub(r"<int:\w+>", str(10**30), path) for path in re.findall(r'path\("([^"]*<int:[^"]*)"', sources)]
-    signed_in = site.request("GET", site.cloud.sign_in_link())
-    cookies = [each.split(";")[0] for each in signed_in.headers.get_all("Set-Cookie")]
-    [csrf] = [each.split("=")[1] for each in cookies if "csrf" in each]
-    headers = {"Cookie": "; ".join(cookies), "X-CSRFToken": csrf}
+    headers = site.sign_in()
     assert len(paths) > 10
     for path in paths:
         answers = {site.request(method, path, headers=headers, token=False).status for method in ("GET", "POST")}
